@@ -1,0 +1,1 @@
+//! Compiles physiological models for CPU vectors and GPUs, with the same bits on every device.

@@ -1,0 +1,1 @@
+//! From a model to a plan of kernels and buffers.

@@ -1,0 +1,1 @@
+//! Tests that hold every back end to the interpreter's bits.

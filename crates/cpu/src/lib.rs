@@ -1,0 +1,1 @@
+//! Kernels as vectorised C on all cores.

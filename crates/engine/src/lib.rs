@@ -1,0 +1,1 @@
+//! Steps a compiled plan on any device.

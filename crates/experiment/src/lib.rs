@@ -1,0 +1,1 @@
+//! Experiment files and options, applied to a model.

@@ -1,0 +1,161 @@
+//! A class: equations stored once, with a row of data and links for each instance.
+
+use blastema_diagnostics::Location;
+
+use crate::{ClassId, Expr, Unit, VariableId};
+
+#[derive(Clone, Debug, Default)]
+pub struct Class {
+    pub name: String,
+    /// At least 1. An instance's global id is its index here.
+    pub instances: u64,
+    pub variables: Vec<Variable>,
+    /// Numbers that differ between instances: one entry for each.
+    pub columns: Vec<Vec<f64>>,
+    pub links: Vec<Link>,
+    /// Set when the instances are the cells of a regular grid, which [`Expr::Neighbour`] needs.
+    pub grid: Option<Grid>,
+}
+
+impl Class {
+    pub fn variable(&self, id: VariableId) -> &Variable {
+        &self.variables[id.index()]
+    }
+
+    pub fn variable_ids(&self) -> impl Iterator<Item = VariableId> + use<> {
+        (0..self.variables.len() as u32).map(VariableId)
+    }
+
+    pub fn states(&self) -> impl Iterator<Item = VariableId> {
+        self.variable_ids().filter(|&id| self.variable(id).role == Role::State)
+    }
+
+    pub fn add(&mut self, variable: Variable) -> VariableId {
+        self.variables.push(variable);
+        VariableId(self.variables.len() as u32 - 1)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Role {
+    /// Computed once, at time 0, from any variable's initial value.
+    Constant,
+    /// Integrated from its initial value.
+    State,
+    /// Recomputed whenever the states advance, but not after an [`Assignment`].
+    Algebraic,
+    /// The reduction of other variables, through a link or within the instance. Unlike an algebraic variable it
+    /// is recomputed after an assignment to a variable that it reads directly.
+    Input,
+}
+
+#[derive(Clone, Debug)]
+pub struct Variable {
+    /// For messages. Users address variables through [`crate::Names`].
+    pub name: String,
+    pub unit: Unit,
+    pub location: Option<Location>,
+    pub role: Role,
+    /// The value; for a state, its derivative.
+    pub value: Expr,
+    /// The value at time 0. A state has one; on any other variable it stands in for `value` at time 0.
+    pub initial: Option<Expr>,
+    pub assignments: Vec<Assignment>,
+    /// How much history [`Expr::Delay`] may reach into.
+    pub max_delay: Option<f64>,
+}
+
+impl Variable {
+    pub fn new(name: impl Into<String>, role: Role, value: Expr) -> Self {
+        Self {
+            name: name.into(),
+            unit: Unit::default(),
+            location: None,
+            role,
+            value,
+            initial: None,
+            assignments: Vec::new(),
+            max_delay: None,
+        }
+    }
+
+    pub fn state(name: impl Into<String>, initial: Expr, rate: Expr) -> Self {
+        Self { initial: Some(initial), ..Self::new(name, Role::State, rate) }
+    }
+
+    /// The expression that gives the value at time 0.
+    pub fn at_start(&self) -> &Expr {
+        self.initial.as_ref().unwrap_or(&self.value)
+    }
+
+    pub fn expressions(&self) -> impl Iterator<Item = &Expr> {
+        std::iter::once(&self.value).chain(&self.initial).chain(self.assignments.iter().map(|a| &a.value))
+    }
+
+    pub fn expressions_mut(&mut self) -> impl Iterator<Item = &mut Expr> {
+        let assigned = self.assignments.iter_mut().map(|a| &mut a.value);
+        std::iter::once(&mut self.value).chain(&mut self.initial).chain(assigned)
+    }
+}
+
+/// Overwrites a variable on every step. All assignments of one moment read the old values and commit together.
+/// A conditional one falls back on the variable itself. A variable has at most one for each moment.
+#[derive(Clone, Debug)]
+pub struct Assignment {
+    pub moment: Moment,
+    pub value: Expr,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Moment {
+    BeforeStep,
+    AfterStep,
+}
+
+/// For each instance, a reduction over variables of other instances at the same instant.
+/// It runs feed by feed, each in its stored order. Every instance has at least one source.
+#[derive(Clone, Debug)]
+pub struct Link {
+    pub reduction: Reduction,
+    pub feeds: Vec<Feed>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Reduction {
+    Sum,
+    Min,
+    Max,
+    Mean,
+    /// The number of sources.
+    Count,
+}
+
+/// The part of a link that reads one variable of one class.
+#[derive(Clone, Debug)]
+pub struct Feed {
+    pub class: ClassId,
+    pub variable: VariableId,
+    /// Instance `i` reads `sources[starts[i]..starts[i + 1]]`, which may be empty.
+    pub starts: Vec<u32>,
+    /// Instances of `class`.
+    pub sources: Vec<u32>,
+}
+
+impl Feed {
+    pub fn sources_of(&self, instance: usize) -> &[u32] {
+        &self.sources[self.starts[instance] as usize..self.starts[instance + 1] as usize]
+    }
+}
+
+/// Sizes along x, y and z, with x fastest. Their product is the number of instances.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Grid {
+    pub shape: [u64; 3],
+}
+
+impl Grid {
+    /// The difference between the ids of neighbours along an axis.
+    pub fn stride(&self, axis: usize) -> u64 {
+        self.shape[..axis].iter().product()
+    }
+}
