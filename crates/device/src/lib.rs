@@ -3,10 +3,18 @@
 //! The engine sees nothing but [`Device`]. Every call is plain data and the caller chooses every id, so that calls
 //! can be logged, sent to a worker and replayed.
 
+mod checks;
+mod free_memory;
+mod host;
+
 use std::ops::Range;
 
 use blastema_kernel::{Kernel, Scalar, Type};
 use serde::{Deserialize, Serialize};
+
+pub use checks::{Signature, check_copy, check_load};
+pub use free_memory::host_free_bytes;
+pub use host::{HostBuffer, HostBuffers, SharedElements};
 
 /// Calls on one queue take effect in order, and queues are ordered only by events. Running everything in the order
 /// of the calls is always right. Only [`Device::read`] and [`Device::finish`] wait, so an error may be returned by

@@ -32,7 +32,8 @@ pub struct BufferSlot {
 pub struct Group {
     /// A multiple of 32, up to 1024.
     pub size: u32,
-    /// The element type and length of each array. Elements are unspecified until written.
+    /// The element type and length of each array, within [`crate::MAX_GROUP_BYTES`] in all. Elements are unspecified
+    /// until written.
     pub arrays: Vec<(Type, u32)>,
 }
 

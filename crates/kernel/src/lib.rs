@@ -6,12 +6,17 @@
 
 mod builder;
 mod elementary;
+mod evaluate;
 mod ir;
+mod print;
 mod scalar;
 mod term;
+mod uniformity;
+mod verify;
 
 pub use builder::Builder;
 pub use elementary::{Elementary, Function};
 pub use ir::*;
 pub use scalar::{Scalar, Type};
 pub use term::{Operand, Term};
+pub use verify::{MAX_GROUP_BYTES, MAX_NESTING, VerifyError, verify};

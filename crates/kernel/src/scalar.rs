@@ -13,6 +13,8 @@ pub enum Type {
 }
 
 impl Type {
+    pub const ALL: [Self; 5] = [Self::Bool, Self::I32, Self::I64, Self::F32, Self::F64];
+
     pub fn bytes(self) -> usize {
         match self {
             Self::Bool => 1,
@@ -21,6 +23,7 @@ impl Type {
         }
     }
 
+    #[inline]
     pub fn is_float(self) -> bool {
         matches!(self, Self::F32 | Self::F64)
     }
@@ -43,15 +46,18 @@ impl Scalar {
     }
 
     /// The value as the nearest `f64`.
+    #[inline(always)]
     pub fn to_f64(self) -> f64 {
         match self.ty {
             Type::F64 => f64::from_bits(self.bits),
             Type::F32 => f32::from_bits(self.bits as u32).into(),
-            Type::Bool | Type::I32 | Type::I64 => self.to_i64() as f64,
+            Type::I32 => (self.bits as i32).into(),
+            Type::Bool | Type::I64 => self.bits as i64 as f64,
         }
     }
 
     /// The value as an integer, truncated.
+    #[inline]
     pub fn to_i64(self) -> i64 {
         match self.ty {
             Type::Bool | Type::I64 => self.bits as i64,
@@ -64,6 +70,7 @@ impl Scalar {
 macro_rules! from_native {
     ($($native:ty => $ty:ident, $bits:expr;)*) => {$(
         impl From<$native> for Scalar {
+            #[inline(always)]
             fn from(value: $native) -> Self {
                 Self { ty: Type::$ty, bits: $bits(value) }
             }
