@@ -6,13 +6,15 @@
 
 mod class;
 mod expr;
+mod lookup;
 mod names;
 mod units;
 
 pub use class::{Assignment, Class, Feed, Grid, Link, Moment, Reduction, Role, Variable};
 pub use expr::{Expr, Function, Operator};
+pub use lookup::{NameIndex, Selection};
 pub use names::{Member, NameGroup, Names, Placement, Quantity};
-pub use units::{Scale, Unit};
+pub use units::{Scale, Unit, prefix_decade};
 
 macro_rules! index_type {
     ($(#[$doc:meta] $name:ident),* $(,)?) => {$(
