@@ -1,1 +1,47 @@
 //! Readers for model files.
+//!
+//! [`load`] tells the format from a file's content, never from its extension. Every reader reports all the problems
+//! that it can find in one pass, and refuses by name what it does not support.
+
+mod mathml;
+mod xml;
+
+use std::path::{Path, PathBuf};
+
+use blastema_diagnostics::{Location, Problem, Problems};
+use blastema_model::Model;
+
+use xml::XmlFile;
+
+#[derive(Debug)]
+pub struct Loaded {
+    pub model: Model,
+    /// What was tolerated but may not be what the author meant.
+    pub warnings: Problems,
+    /// Every file that was read, the named one first.
+    pub files: Vec<PathBuf>,
+}
+
+pub fn load(path: &Path) -> Result<Loaded, Problems> {
+    let whole_file = |message: String| Problem::new(message).at(Location::whole_file(path));
+    let bytes = std::fs::read(path).map_err(|error| whole_file(format!("cannot read the file: {error}")))?;
+    if bytes.starts_with(b"PK") {
+        let problem = whole_file("zip archives (PHZ, OMEX) are not supported yet".into());
+        return Err(problem.help("unpack the archive and name the model in it").into());
+    }
+    let file = XmlFile::decode(path, bytes)?;
+    let document = file.parse()?;
+    let root = document.root_element();
+    let unsupported = |format: &str| Err(file.problem(root, format!("{format} is not supported yet")).into());
+    match xml::tag(root) {
+        "model" => unsupported("CellML"),
+        "insilico-model" => unsupported("PHML"),
+        "sbml" => unsupported("SBML"),
+        "sedML" => unsupported("SED-ML"),
+        "phsp" => unsupported("PHSP"),
+        other => {
+            let problem = file.problem(root, format!("not a model: the root element is `<{other}>`"));
+            Err(problem.help("a CellML file has `<model>`, a PHML file `<insilico-model>`").into())
+        }
+    }
+}
