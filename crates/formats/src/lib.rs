@@ -3,6 +3,7 @@
 //! [`load`] tells the format from a file's content, never from its extension. Every reader reports all the problems
 //! that it can find in one pass, and refuses by name what it does not support.
 
+mod cellml;
 mod mathml;
 mod xml;
 
@@ -34,7 +35,7 @@ pub fn load(path: &Path) -> Result<Loaded, Problems> {
     let root = document.root_element();
     let unsupported = |format: &str| Err(file.problem(root, format!("{format} is not supported yet")).into());
     match xml::tag(root) {
-        "model" => unsupported("CellML"),
+        "model" => cellml::load(&file, root),
         "insilico-model" => unsupported("PHML"),
         "sbml" => unsupported("SBML"),
         "sedML" => unsupported("SED-ML"),

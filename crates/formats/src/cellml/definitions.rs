@@ -1,0 +1,325 @@
+//! What defines each set of connected variables.
+//!
+//! CellML's equations have no direction. One defines the variable or derivative that stands alone on a side. Where
+//! both sides stand alone, as in `a = b` or `v = dx/dt`, it defines the one that nothing else does. Any other
+//! equation would need a solver.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use blastema_diagnostics::Location;
+use blastema_model::Expr;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::component::Equation;
+use super::network::{Instance, Network};
+use super::{Report, problem};
+
+/// By set. A set that nothing defines or uses is left out.
+pub type Sets<'a> = BTreeMap<usize, Set<'a>>;
+
+pub struct Set<'a> {
+    /// The member that gives the set its name and units.
+    pub owner: usize,
+    pub location: &'a Location,
+    pub kind: Kind<'a>,
+}
+
+pub enum Kind<'a> {
+    Time,
+    /// The owner's initial value.
+    Constant,
+    /// The expressions are those of the owner's component.
+    Algebraic(&'a Expr),
+    /// `by` is the member that the derivative is taken by, `initial` the one with the initial value.
+    State {
+        rate: &'a Expr,
+        by: usize,
+        initial: Option<usize>,
+    },
+}
+
+/// What an equation can define.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Unknown {
+    Value(usize),
+    Rate(usize),
+}
+
+/// One way to read an equation.
+#[derive(Clone, Copy)]
+struct Reading<'a> {
+    unknown: Unknown,
+    member: usize,
+    by: Option<usize>,
+    value: &'a Expr,
+}
+
+struct Candidate<'a> {
+    instance: &'a Instance,
+    equation: &'a Equation,
+    /// The left side's first.
+    readings: Vec<Reading<'a>>,
+}
+
+pub fn define<'a>(network: &'a Network, report: &mut Report) -> Sets<'a> {
+    let mut analysis = Analysis {
+        network,
+        report,
+        sets: Sets::new(),
+        differentiated: BTreeMap::new(),
+        initial: BTreeMap::new(),
+        doubtful: network.doubtful.iter().map(|&member| network.set(member)).collect(),
+    };
+    analysis.find_initial_values();
+    analysis.find_derivatives();
+    let surplus = analysis.match_equations();
+    analysis.find_time_without_derivatives();
+    surplus.iter().for_each(|candidate| analysis.refuse(candidate));
+    analysis.check_states();
+    analysis.check_uses();
+    analysis.sets
+}
+
+struct Analysis<'a, 'r> {
+    network: &'a Network,
+    report: &'r mut Report,
+    sets: Sets<'a>,
+    /// For each set whose derivative appears, the first member and place.
+    differentiated: BTreeMap<usize, (usize, &'a Location)>,
+    /// For each set that has an initial value, the member that holds it.
+    initial: BTreeMap<usize, usize>,
+    /// Sets whose lack of a definition would only echo another error.
+    doubtful: FxHashSet<usize>,
+}
+
+impl<'a> Analysis<'a, '_> {
+    fn declared_at(&self, member: usize) -> &'a Location {
+        &self.network.declaration(member).location
+    }
+
+    fn find_initial_values(&mut self) {
+        let network = self.network;
+        let declaration = |member| &network.declaration(member).value;
+        let mut holders: Vec<usize> =
+            (0..network.members.len()).filter(|&m| declaration(m).initial.is_some()).collect();
+        holders.sort_by_key(|&member| declaration(member).receives());
+        for member in holders {
+            let first = *self.initial.entry(network.set(member)).or_insert(member);
+            if first != member {
+                let (title, source, at) = (network.title(member), network.title(first), self.declared_at(first));
+                if declaration(member).receives() && !declaration(first).receives() {
+                    let message = format!("the initial value of `{title}` is ignored: it is an input from `{source}`");
+                    self.report.warn(self.declared_at(member), message);
+                } else {
+                    let message = format!("`{title}` has two initial values: it is connected to `{source}` ({at})");
+                    self.report.error(self.declared_at(member), message);
+                }
+            }
+        }
+    }
+
+    /// Finds time and the states, after which any other set with an initial value is a constant.
+    fn find_derivatives(&mut self) {
+        let network = self.network;
+        let mut bound: Vec<(usize, &Location)> = Vec::new();
+        for instance in &network.instances {
+            for derivative in &instance.component.derivatives {
+                let (of, by) = (instance.first + derivative.of, instance.first + derivative.by);
+                self.differentiated.entry(network.set(of)).or_insert((of, &derivative.location));
+                bound.push((by, &derivative.location));
+            }
+        }
+        bound.sort_by_key(|&(by, _)| self.doubtful.contains(&network.set(by)));
+        if let Some(&(time, _)) = bound.first() {
+            self.declare_time(network.set(time));
+            for (by, location) in bound {
+                if network.set(by) != network.set(time) && self.doubtful.insert(network.set(by)) {
+                    let (time, by) = (network.title(time), network.title(by));
+                    let message = format!("derivatives are taken by both `{time}` and `{by}`, which are not connected");
+                    self.report.errors.push(problem(location, message).help("a model has one variable of integration"));
+                }
+            }
+        }
+        for (&set, &owner) in self.initial.iter().filter(|(set, _)| !self.differentiated.contains_key(set)) {
+            let location = self.declared_at(owner);
+            self.sets.entry(set).or_insert(Set { owner, location, kind: Kind::Constant });
+        }
+    }
+
+    /// Time takes its units from its source, or else from its outermost, first declaration.
+    fn declare_time(&mut self, set: usize) {
+        let network = self.network;
+        let rank = |&member: &usize| {
+            let instance = &network.instances[network.members[member].instance];
+            (network.declaration(member).value.receives(), instance.depth, instance.document)
+        };
+        let owner = (set..network.members.len()).filter(|&m| network.set(m) == set).min_by_key(rank).unwrap_or(set);
+        self.sets.insert(set, Set { owner, location: self.declared_at(owner), kind: Kind::Time });
+        if let Some(&holder) = self.initial.get(&set)
+            && network.declaration(holder).value.initial != Some(Expr::Number(0.0))
+        {
+            let message = format!("the initial value of `{}` is ignored: time starts at 0", network.title(holder));
+            self.report.warn(self.declared_at(holder), message);
+        }
+    }
+
+    /// With no derivative to point it out, time is the first undefined variable that is named like it.
+    fn find_time_without_derivatives(&mut self) {
+        let network = self.network;
+        let is_like_time = |&member: &usize| {
+            let name = &network.declaration(member).name;
+            let is_duration = network.members[member].units.as_ref().is_some_and(|units| units.is_time());
+            name.eq_ignore_ascii_case("time") || (name == "t" && is_duration)
+        };
+        let sets = (0..network.members.len()).filter(is_like_time).map(|member| network.set(member));
+        let mut undefined = sets.filter(|set| !self.sets.contains_key(set));
+        if self.differentiated.is_empty()
+            && let Some(set) = undefined.next()
+        {
+            self.declare_time(set);
+        }
+    }
+
+    fn is_free(&self, unknown: Unknown) -> bool {
+        match unknown {
+            Unknown::Value(set) => !self.sets.contains_key(&set) && !self.differentiated.contains_key(&set),
+            Unknown::Rate(set) => !self.sets.contains_key(&set),
+        }
+    }
+
+    /// Gives each equation an unknown, those with no choice first, and returns the equations that got none.
+    fn match_equations(&mut self) -> Vec<Candidate<'a>> {
+        let mut waiting: Vec<Option<Candidate>> = candidates(self.network).map(Some).collect();
+        let mut rivals = FxHashMap::<Unknown, Vec<usize>>::default();
+        let (mut forced, mut narrowed) = (VecDeque::new(), Vec::new());
+        for (index, candidate) in waiting.iter().flatten().enumerate() {
+            candidate.readings.iter().for_each(|reading| rivals.entry(reading.unknown).or_default().push(index));
+            if candidate.readings.len() < 2 {
+                forced.push_back(index);
+            } else if !candidate.readings.iter().all(|reading| self.is_free(reading.unknown)) {
+                narrowed.push(index);
+            }
+        }
+        forced.extend(narrowed);
+        let (mut open, mut surplus) = (0..waiting.len(), Vec::new());
+        while let Some(index) = forced.pop_front().or_else(|| open.next()) {
+            let Some(candidate) = waiting[index].take() else { continue };
+            let Some(&Reading { unknown, member, by, value }) =
+                candidate.readings.iter().find(|r| self.is_free(r.unknown))
+            else {
+                surplus.push(candidate);
+                continue;
+            };
+            let set = self.network.set(member);
+            let kind = match by {
+                Some(by) => Kind::State { rate: value, by, initial: self.initial.get(&set).copied() },
+                None => Kind::Algebraic(value),
+            };
+            self.sets.insert(set, Set { owner: member, location: &candidate.equation.location, kind });
+            forced.extend(&rivals[&unknown]);
+        }
+        surplus
+    }
+
+    /// Says why an equation defines nothing.
+    fn refuse(&mut self, candidate: &Candidate) {
+        let (network, at) = (self.network, &candidate.equation.location);
+        let mut undefined = Vec::new();
+        for side in &candidate.equation.sides {
+            mentions(candidate.instance, side, &mut |member| undefined.push(member));
+        }
+        undefined.retain(|&member| !self.sets.contains_key(&network.set(member)));
+        self.doubtful.extend(undefined.iter().map(|&member| network.set(member)));
+        let help = "write it with the variable or derivative that it defines alone on one side";
+        let Some(&Reading { member, by, .. }) = candidate.readings.first() else {
+            return self.report.errors.push(problem(at, "implicit equations (DAEs) are not supported").help(help));
+        };
+        let title = network.title(member);
+        let Some(Set { location, kind, .. }) = self.sets.get(&network.set(member)) else {
+            let message = format!("derivatives of algebraic variables are not supported: `{title}` is differentiated");
+            return self.report.error(at, format!("{message} at {}", self.differentiated[&network.set(member)].1));
+        };
+        let first = match kind {
+            Kind::Time => "is the variable of integration",
+            Kind::Constant => "has an initial value",
+            Kind::Algebraic(_) => "has an equation",
+            Kind::State { .. } => "has a differential equation",
+        };
+        let mut problem = problem(at, format!("`{title}` is defined twice: it already {first} ({location})"));
+        if let Some(&other) = undefined.first().filter(|_| by.is_none()) {
+            let other = network.title(other);
+            problem = problem.help(format!("implicit equations (DAEs) are not supported; to define `{other}`, {help}"));
+        }
+        self.report.errors.push(problem);
+    }
+
+    fn check_states(&mut self) {
+        for (set, &(member, at)) in self.differentiated.iter().filter(|(set, _)| !self.doubtful.contains(set)) {
+            match self.sets.get(set) {
+                Some(&Set { owner, kind: Kind::State { initial: None, .. }, .. }) => {
+                    let message = format!("the state `{}` has no initial value", self.network.title(owner));
+                    self.report.error(self.declared_at(owner), message);
+                }
+                Some(Set { kind: Kind::State { .. }, .. }) => {}
+                _ => {
+                    let title = self.network.title(member);
+                    let message =
+                        format!("the derivative of `{title}` is used, but no equation has it alone on a side");
+                    self.report.errors.push(problem(at, message).help("implicit equations (DAEs) are not supported"));
+                }
+            }
+        }
+    }
+
+    fn check_uses(&mut self) {
+        let network = self.network;
+        let mut uses: Vec<(usize, &Location)> = Vec::new();
+        for instance in &network.instances {
+            let component = &instance.component;
+            let initial =
+                component.variables.entries.iter().filter_map(|v| Some((v.value.initial.as_ref()?, &v.location)));
+            let sides = component.equations.iter().flat_map(|e| e.sides.iter().map(|side| (side, &e.location)));
+            for (expression, at) in initial.chain(sides) {
+                mentions(instance, expression, &mut |member| uses.push((member, at)));
+            }
+        }
+        for (member, at) in uses {
+            let set = network.set(member);
+            if self.is_free(Unknown::Value(set)) && self.doubtful.insert(set) {
+                let message = format!("`{}` is used at line {} but has no value", network.title(member), at.line);
+                let help = "give it an initial value or an equation, or connect it to a variable that has one";
+                self.report.errors.push(problem(self.declared_at(member), message).help(help));
+            }
+        }
+    }
+}
+
+fn candidates(network: &Network) -> impl Iterator<Item = Candidate<'_>> {
+    network.instances.iter().flat_map(move |instance| {
+        instance.component.equations.iter().map(move |equation| {
+            let [left, right] = &equation.sides;
+            let readings = [(left, right), (right, left)].into_iter().filter_map(|(alone, value)| match alone {
+                Expr::Variable(variable) => {
+                    let member = instance.first + variable.index();
+                    Some(Reading { unknown: Unknown::Value(network.set(member)), member, by: None, value })
+                }
+                Expr::Rate(index) => {
+                    let derivative = &instance.component.derivatives[index.index()];
+                    let (member, by) = (instance.first + derivative.of, Some(instance.first + derivative.by));
+                    Some(Reading { unknown: Unknown::Rate(network.set(member)), member, by, value })
+                }
+                _ => None,
+            });
+            Candidate { instance, equation, readings: readings.collect() }
+        })
+    })
+}
+
+/// Calls `found` on each member whose value or derivative is in one of the instance's expressions.
+fn mentions(instance: &Instance, expression: &Expr, found: &mut impl FnMut(usize)) {
+    expression.visit(&mut |part| match part {
+        Expr::Variable(variable) => found(instance.first + variable.index()),
+        Expr::Rate(index) => found(instance.first + instance.component.derivatives[index.index()].of),
+        _ => {}
+    });
+}
