@@ -8,6 +8,7 @@ mod class;
 mod expr;
 mod lookup;
 mod names;
+pub mod passes;
 mod units;
 
 pub use class::{Assignment, Class, Feed, Grid, Link, Moment, Reduction, Role, Variable};
