@@ -5,6 +5,7 @@
 
 mod cellml;
 mod mathml;
+mod phml;
 mod xml;
 
 use std::path::{Path, PathBuf};
@@ -36,7 +37,7 @@ pub fn load(path: &Path) -> Result<Loaded, Problems> {
     let unsupported = |format: &str| Err(file.problem(root, format!("{format} is not supported yet")).into());
     match xml::tag(root) {
         "model" => cellml::load(&file, root),
-        "insilico-model" => unsupported("PHML"),
+        "insilico-model" => phml::load(&file, root),
         "sbml" => unsupported("SBML"),
         "sedML" => unsupported("SED-ML"),
         "phsp" => unsupported("PHSP"),

@@ -1,0 +1,131 @@
+//! PHML and ISML, which are one language, with the meaning that Flint gives them.
+//!
+//! Each stage reports its problems and leaves a stand-in, so the later ones run on a damaged file too and add only
+//! problems of their own:
+//!
+//! 1. [`units`] and [`settings`] read the header.
+//! 2. [`structure`] lists the modules, templates and instances, and [`quantities`] reads each simulated module's
+//!    equations, once however many instances it has.
+//! 3. [`classes`] makes a class of each template and of each set of like modules that [`shapes`] finds. It fills in
+//!    what [`wiring`] traces along the edges and what [`overrides`] sets, and [`titles`] names it all.
+//! 4. The model's own passes untangle and fuse the classes.
+
+mod classes;
+mod definitions;
+mod overrides;
+mod quantities;
+mod settings;
+mod shapes;
+mod structure;
+mod titles;
+mod units;
+mod wiring;
+
+use blastema_diagnostics::{Problem, Problems};
+use blastema_model::{Clock, Model, NonFinite, Role, passes};
+use rustc_hash::FxHashSet;
+
+use crate::Loaded;
+use crate::xml::{self, XmlFile};
+use structure::Structure;
+use units::Units;
+
+type Node<'a> = xml::Node<'a, 'a>;
+
+pub fn load(file: &XmlFile, root: Node) -> Result<Loaded, Problems> {
+    let report = &mut Report { file, problems: Problems::default(), warnings: Problems::default() };
+    let units = Units::read(report, root);
+    let (settings, time_unit) = settings::read(report, root, &units);
+    let structure = Structure::read(report, root);
+    let contents: Vec<_> = (structure.modules.iter())
+        .map(|module| match structure.is_simulated(module) {
+            true => quantities::read(report, module, &units),
+            false => quantities::Contents::default(),
+        })
+        .collect();
+    let changes = contents.iter().flat_map(|own| &own.variables).any(|variable| variable.role != Role::Constant);
+    if !changes && report.problems.is_empty() {
+        let problem = file.problem(root, "nothing to simulate: the model has no state and no variable parameter");
+        report.problems.push(problem.help("only functional units are simulated, and templates only as instances"));
+    }
+    let (classes, names) = classes::build(report, root, &structure, &contents);
+
+    let titled = find(root, &["header", "model-name"]).map(xml::text).filter(|name| !name.is_empty());
+    let name = titled.unwrap_or_else(|| file.path().file_stem().unwrap_or_default().to_string_lossy()).into_owned();
+    let mut model =
+        Model { name, classes, names, time_unit, clock: Clock::Accumulated, non_finite: NonFinite::Fails, settings };
+    passes::start_delay_loops_at_zero(&mut model);
+    report.problems.note(passes::untangle(&mut model));
+    in_file_order(&report.problems).or(())?;
+    passes::fuse(&mut model);
+    for class in model.classes.iter_mut().filter(|class| class.instances == 1) {
+        class.name.clone_from(&model.name);
+    }
+    Ok(Loaded { model, warnings: in_file_order(&report.warnings), files: vec![file.path().to_owned()] })
+}
+
+fn in_file_order(problems: &Problems) -> Problems {
+    let mut seen = FxHashSet::default();
+    let mut problems: Vec<Problem> = problems.0.iter().filter(|&problem| seen.insert(problem)).cloned().collect();
+    problems.sort_by_key(|problem| problem.location.as_ref().map(|location| location.line));
+    Problems(problems)
+}
+
+/// The file being read and what is wrong with it so far.
+struct Report<'a> {
+    file: &'a XmlFile,
+    problems: Problems,
+    warnings: Problems,
+}
+
+impl Report<'_> {
+    fn add(&mut self, node: Node, problem: Problem) {
+        self.problems.push(problem.at(self.file.location(node)));
+    }
+
+    fn error(&mut self, node: Node, message: impl Into<String>) {
+        self.add(node, Problem::new(message));
+    }
+
+    fn warn(&mut self, node: Node, message: impl Into<String>) {
+        self.warnings.push(self.file.problem(node, message));
+    }
+
+    fn required<'n>(&mut self, node: Node<'n>, attribute: &str) -> Option<&'n str> {
+        self.problems.note(self.file.required(node, attribute))
+    }
+
+    /// An attribute that must hold a whole number, as the ids of units, ports and quantities do.
+    fn id(&mut self, node: Node, attribute: &str) -> Option<i32> {
+        let text = self.required(node, attribute)?;
+        text.parse().map_err(|_| self.error(node, format!("`{attribute}` is a whole number, not `{text}`"))).ok()
+    }
+
+    fn child<'n>(&mut self, node: Node<'n>, name: &str) -> Option<Node<'n>> {
+        let child = xml::child(node, name);
+        if child.is_none() {
+            self.error(node, format!("`<{}>` needs a `<{name}>`", xml::tag(node)));
+        }
+        child
+    }
+
+    /// The number that an element holds. An empty element is a placeholder, and no problem.
+    fn number(&mut self, node: Node) -> Option<f64> {
+        let text = Some(xml::text(node)).filter(|text| !text.is_empty())?;
+        let number = crate::mathml::parse_real(&text);
+        if number.is_none() {
+            self.error(node, format!("`<{}>` holds a number, not `{text}`", xml::tag(node)));
+        }
+        number
+    }
+}
+
+/// The element at the end of a path of first children with these names.
+fn find<'a>(node: Node<'a>, path: &[&str]) -> Option<Node<'a>> {
+    path.iter().try_fold(node, |node, name| xml::child(node, name))
+}
+
+/// The `item`s of every `set` in `node`.
+fn items<'a>(node: Node<'a>, set: &'static str, item: &'static str) -> impl Iterator<Item = Node<'a>> {
+    xml::children(node, set).flat_map(move |set| xml::children(set, item))
+}
