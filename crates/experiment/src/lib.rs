@@ -1,1 +1,32 @@
-//! Experiment files and options, applied to a model.
+//! Experiments: what to do with a model.
+//!
+//! An [`Experiment`] is read from a file or built from options. Applying it to a model gives a [`Study`], whose
+//! model has the populations, tissue, stimuli and new values written into its classes. So the compiler knows nothing
+//! of experiments. Numbers that a user may vary become constants, never literals in the stepping equations.
+
+mod amount;
+mod cells;
+mod define;
+mod description;
+mod document;
+mod draft;
+mod file;
+mod formula;
+mod lower;
+mod record;
+mod replicate;
+mod set;
+mod stimulus;
+mod study;
+mod timing;
+mod tissue;
+
+pub use amount::Amount;
+pub use description::{
+    Effect, Equation, Experiment, Given, Interval, Layout, Options, Origin, Record, Site, Stimulus, Tissue,
+    method_named,
+};
+pub use formula::Formula;
+pub use record::{Column, Recorded};
+pub use study::{Purpose, Study};
+pub use timing::Timing;

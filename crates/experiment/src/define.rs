@@ -1,0 +1,74 @@
+//! `[define]`: new algebraic variables.
+
+use blastema_diagnostics::Problem;
+use blastema_model::{Member, Probe, Role, Unit, Variable};
+use rustc_hash::FxHashSet;
+
+use crate::Equation;
+use crate::draft::{Draft, Place, Subject};
+use crate::formula::KEYWORDS;
+use crate::lower::{BUILT_IN, Scope};
+
+static ONLY_MEMBER: Member = Member { title: String::new(), key: None, placement: 0, instance: 0 };
+
+impl<'a> Draft<'a> {
+    /// Definitions may use one another in any order.
+    pub fn define(&mut self, equations: &[Equation]) {
+        let mut pending: Vec<&Equation> = equations.iter().collect();
+        while !pending.is_empty() {
+            let mut waiting: FxHashSet<&str> = pending.iter().map(|equation| equation.name.as_str()).collect();
+            let before = pending.len();
+            pending.retain(|equation| {
+                let blocked = equation.formula.value.names().iter().any(|(name, _)| waiting.contains(name));
+                if !blocked {
+                    self.define_one(equation);
+                    waiting.remove(equation.name.as_str());
+                }
+                blocked
+            });
+            if pending.len() == before {
+                let circular = |equation: &Equation| equation.formula.origin.problem("the definition is circular");
+                self.problems.0.extend(pending.drain(..).map(circular));
+            }
+        }
+    }
+
+    fn define_one(&mut self, Equation { name, formula }: &Equation) {
+        let is_word = name.starts_with(|c: char| c.is_alphabetic() || c == '_')
+            && name.chars().all(|c| c.is_alphanumeric() || "_.".contains(c));
+        if !is_word || BUILT_IN.iter().chain(&KEYWORDS).any(|word| word == name) || name.starts_with("model.") {
+            let problem = Problem::new("this name cannot be defined");
+            let help = "use letters, digits and `_`, and no name that expressions have built in";
+            return self.problems.push(formula.origin.blame(problem.help(help)));
+        }
+
+        // It lives beside the variable with the most instances that it mentions.
+        let mentioned = formula.value.names().into_iter().filter_map(|(name, _)| self.subject(name).ok());
+        let anywhere = || self.names.listed().next().map(|selection| Subject::from(selection).first_place());
+        let Some(home) = mentioned.rev().max_by_key(|subject| subject.places.len()).or_else(anywhere) else {
+            return self.problems.push(formula.origin.problem("the model has no variables"));
+        };
+        let mut defined = Subject { title: name.clone(), unit: Unit::default(), alias: false, places: Vec::new() };
+        for part in home.parts() {
+            let scope = Scope { part: &part, unit: None, default: None, in_time: true };
+            defined.unit = self.unit_of(&formula.value, scope).unwrap_or_default();
+            let value = self.lower(formula, scope).unwrap_or(0.0.into());
+            let value = self.within(&part, value, 0.0.into());
+            let (unit, location) = (defined.unit.clone(), formula.origin.location.clone());
+            let variable =
+                self.add(part.slot.0, Variable { unit, location, ..Variable::new(name, Role::Algebraic, value) });
+            defined.places.extend(part.places.iter().map(|place| Place {
+                member: if home.places.len() == 1 { &ONLY_MEMBER } else { place.member },
+                probe: Probe { variable, ..place.probe },
+            }));
+        }
+        self.defined.insert(name.clone(), defined);
+    }
+}
+
+impl Subject<'_> {
+    fn first_place(mut self) -> Self {
+        self.places.truncate(1);
+        self
+    }
+}

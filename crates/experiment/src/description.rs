@@ -1,0 +1,162 @@
+//! An experiment as its author stated it, before any name or unit has met the model.
+
+use std::path::PathBuf;
+
+use blastema_diagnostics::{Location, Problem};
+use blastema_model::Method;
+
+use crate::{Amount, Formula};
+
+/// The key or option that gave a value.
+#[derive(Clone, Debug)]
+pub struct Origin {
+    pub location: Option<Location>,
+    pub label: String,
+}
+
+impl Origin {
+    /// Places `problem` here.
+    pub(crate) fn blame(&self, problem: Problem) -> Problem {
+        Problem { message: format!("{}: {}", self.label, problem.message), ..problem }.at(self.location.clone())
+    }
+
+    pub(crate) fn problem(&self, message: impl Into<String>) -> Problem {
+        self.blame(Problem::new(message))
+    }
+}
+
+/// A value and where it came from.
+#[derive(Clone, Debug)]
+pub struct Given<T> {
+    pub value: T,
+    pub origin: Origin,
+}
+
+impl<T> Given<T> {
+    /// A value from outside any file. Messages call it by `label`, such as `--step`.
+    pub fn option(label: impl Into<String>, value: T) -> Self {
+        Self { value, origin: Origin { location: None, label: label.into() } }
+    }
+}
+
+/// The default is the experiment of a bare model: one copy, as it is.
+#[derive(Clone, Debug, Default)]
+pub struct Experiment {
+    pub model: Option<Given<PathBuf>>,
+    pub layout: Layout,
+    pub define: Vec<Equation>,
+    pub stimuli: Vec<Stimulus>,
+    pub options: Options,
+}
+
+/// The part of an experiment that a caller can override.
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    pub length: Option<Given<Amount>>,
+    pub step: Option<Given<Amount>>,
+    pub method: Option<Given<Method>>,
+    pub seed: Option<u64>,
+    pub set: Vec<Equation>,
+    pub record: Record,
+}
+
+impl Options {
+    /// These options, with `self` filling in what they leave open.
+    #[must_use]
+    pub fn overridden_by(self, other: Self) -> Self {
+        let (own, record) = (self.record, other.record);
+        Self {
+            length: other.length.or(self.length),
+            step: other.step.or(self.step),
+            method: other.method.or(self.method),
+            seed: other.seed.or(self.seed),
+            set: self.set.into_iter().chain(other.set).collect(),
+            record: Record {
+                variables: if record.variables.is_empty() { own.variables } else { record.variables },
+                interval: record.interval.or(own.interval),
+                from: record.from.or(own.from),
+                sites: record.sites.or(own.sites),
+            },
+        }
+    }
+}
+
+/// `name = formula`, in `[set]` or `[define]`.
+#[derive(Clone, Debug)]
+pub struct Equation {
+    pub name: String,
+    pub formula: Given<Formula>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub enum Layout {
+    #[default]
+    Single,
+    Population(Given<u64>),
+    Tissue(Box<Tissue>),
+}
+
+/// A field is `None` only in a file that has been reported as wrong.
+#[derive(Clone, Debug)]
+pub struct Tissue {
+    /// One to three sizes.
+    pub shape: Option<Given<Vec<u64>>>,
+    pub spacing: Option<Given<Amount>>,
+    pub voltage: Option<Given<String>>,
+    /// One, or one for each size.
+    pub diffusivity: Option<Given<Vec<Amount>>>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Stimulus {
+    pub start: Given<Formula>,
+    pub duration: Given<Formula>,
+    pub period: Option<Given<Formula>>,
+    pub count: Option<u64>,
+    pub region: Option<Given<Formula>>,
+    /// The tissue's voltage if absent.
+    pub variable: Option<Given<String>>,
+    pub effect: Effect,
+    pub strength: Given<Formula>,
+}
+
+/// What a stimulus does with its strength while it acts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Effect {
+    /// It stands in for the variable's own value.
+    Value,
+    /// It is added to the variable's derivative.
+    Rate,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Record {
+    /// The states if empty.
+    pub variables: Vec<Given<String>>,
+    /// Every step if absent.
+    pub interval: Option<Interval>,
+    pub from: Option<Given<Amount>>,
+    /// Every cell if absent.
+    pub sites: Option<Vec<Given<Site>>>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Interval {
+    Time(Given<Amount>),
+    Steps(std::num::NonZeroU64),
+}
+
+#[derive(Clone, Debug)]
+pub enum Site {
+    Cell(u64),
+    Point(Vec<Amount>),
+}
+
+/// The method with this spelling.
+pub fn method_named(name: &str) -> Result<Method, Problem> {
+    Method::ALL.into_iter().find(|method| method.name().eq_ignore_ascii_case(name.trim())).ok_or_else(|| {
+        Problem::new(format!("there is no method `{name}`"))
+            .help(crate::timing::AVAILABLE_METHODS)
+            .suggest(name, Method::ALL.map(Method::name))
+    })
+}

@@ -1,0 +1,214 @@
+//! TOML values that know their lines, and tables that know which of their keys were asked for.
+
+use std::cell::RefCell;
+use std::ops::Range;
+use std::path::Path;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use blastema_diagnostics::{Location, Problem, Problems};
+use toml::Spanned;
+use toml::de::{DeTable, DeValue};
+
+use crate::{Given, Origin};
+
+/// Collects the problems of one file.
+pub(crate) struct Document {
+    file: Arc<Path>,
+    line_starts: Vec<usize>,
+    problems: RefCell<Problems>,
+}
+
+impl Document {
+    pub fn new(file: &Path, text: &str) -> Self {
+        let line_starts = std::iter::once(0).chain(text.match_indices('\n').map(|(at, _)| at + 1)).collect();
+        Self { file: file.into(), line_starts, problems: RefCell::default() }
+    }
+
+    /// The top-level table, unless the text is not TOML.
+    pub fn parse<'a>(&self, text: &'a str) -> Option<DeTable<'a>> {
+        let (table, errors) = DeTable::parse_recoverable(text);
+        let mut lines = rustc_hash::FxHashSet::default();
+        for error in &errors {
+            let location = error.span().map_or_else(|| Location::whole_file(&self.file), |span| self.locate(span));
+            // After the first error of a line the parser only guesses.
+            if lines.insert(location.line) {
+                self.report(Problem::new(format!("not valid TOML: {}", error.message())).at(location));
+            }
+        }
+        errors.is_empty().then(|| table.into_inner())
+    }
+
+    pub fn root<'a>(&'a self, entries: &'a DeTable<'a>) -> Table<'a> {
+        let origin = Origin { location: Some(Location::whole_file(&self.file)), label: "the experiment".into() };
+        Table { document: self, entries, origin, known: Vec::new() }
+    }
+
+    pub fn report(&self, problem: Problem) {
+        self.problems.borrow_mut().push(problem);
+    }
+
+    pub fn into_problems(self) -> Problems {
+        self.problems.into_inner()
+    }
+
+    fn locate(&self, span: Range<usize>) -> Location {
+        Location {
+            file: self.file.clone(),
+            line: self.line_starts.partition_point(|start| *start <= span.start) as u32,
+        }
+    }
+
+    fn item<'a>(&'a self, key: &str, value: &'a Spanned<DeValue<'a>>) -> Item<'a> {
+        let origin = Origin { location: Some(self.locate(value.span())), label: format!("`{key}`") };
+        Item { document: self, key: key.to_owned(), value: value.get_ref(), origin }
+    }
+}
+
+pub(crate) struct Table<'a> {
+    document: &'a Document,
+    entries: &'a DeTable<'a>,
+    origin: Origin,
+    known: Vec<&'static str>,
+}
+
+impl<'a> Table<'a> {
+    pub fn optional(&mut self, key: &'static str) -> Option<Item<'a>> {
+        self.known.push(key);
+        self.entries.get(key).map(|value| self.document.item(key, value))
+    }
+
+    pub fn required(&mut self, key: &'static str) -> Option<Item<'a>> {
+        let item = self.optional(key);
+        if item.is_none() {
+            self.report(format!("`{key}` is missing"));
+        }
+        item
+    }
+
+    /// Refuses keys that are reserved for features to come, and says whether there were any.
+    pub fn unsupported(&mut self, keys: &[&'static str]) -> bool {
+        let items: Vec<Item> = keys.iter().filter_map(|key| self.optional(key)).collect();
+        items.iter().for_each(|item| item.report("this is not supported yet"));
+        !items.is_empty()
+    }
+
+    pub fn report(&self, message: impl Into<String>) {
+        self.document.report(self.origin.problem(message));
+    }
+
+    /// Reports every key that was not asked for.
+    pub fn finish(self) {
+        for key in self.entries.keys().filter(|key| !self.known.contains(&key.get_ref().as_ref())) {
+            let problem = Problem::new(format!("unknown key `{}` in {}", key.get_ref(), self.origin.label))
+                .help(format!("the keys here are {}", self.known.join(", ")))
+                .suggest(key.get_ref(), &self.known);
+            self.document.report(problem.at(self.document.locate(key.span())));
+        }
+    }
+
+    /// All values in the order of the file. A name with dots may go unquoted, which TOML reads as nested tables.
+    pub fn leaves(self) -> Vec<Item<'a>> {
+        let (mut leaves, mut tables) = (Vec::new(), vec![(String::new(), self.entries)]);
+        while let Some((prefix, table)) = tables.pop() {
+            for (key, value) in table {
+                let name = format!("{prefix}{}", key.get_ref());
+                match value.get_ref() {
+                    DeValue::Table(inner) if !inner.is_empty() => tables.push((name + ".", inner)),
+                    _ => leaves.push((value.span().start, self.document.item(&name, value))),
+                }
+            }
+        }
+        leaves.sort_by_key(|(start, _)| *start);
+        leaves.into_iter().map(|(_, item)| item).collect()
+    }
+}
+
+/// A value of any type. Each reader returns `None` after reporting why the value does not suit it.
+#[derive(Clone)]
+pub(crate) struct Item<'a> {
+    document: &'a Document,
+    pub key: String,
+    value: &'a DeValue<'a>,
+    origin: Origin,
+}
+
+impl<'a> Item<'a> {
+    pub fn given<T>(&self, value: T) -> Given<T> {
+        Given { value, origin: self.origin.clone() }
+    }
+
+    pub fn report(&self, message: impl Into<String>) {
+        self.document.report(self.origin.problem(message));
+    }
+
+    pub fn checked<T>(&self, result: Result<T, Problem>) -> Option<Given<T>> {
+        result.map(|value| self.given(value)).map_err(|problem| self.document.report(self.origin.blame(problem))).ok()
+    }
+
+    fn mismatch<T>(&self, wanted: &str) -> Option<T> {
+        let article = if self.value.type_str().starts_with(['a', 'i']) { "an" } else { "a" };
+        self.report(format!("expected {wanted}, not {article} {}", self.value.type_str()));
+        None
+    }
+
+    pub fn is_list(&self) -> bool {
+        self.value.is_array()
+    }
+
+    /// The elements of an array; any other value stands for an array of itself.
+    pub fn list(&self) -> Vec<Item<'a>> {
+        match self.value {
+            DeValue::Array(values) => values.iter().map(|value| self.document.item(&self.key, value)).collect(),
+            _ => vec![self.clone()],
+        }
+    }
+
+    /// Reads every element of a list that may not be empty.
+    pub fn each<T>(&self, read: impl Fn(&Item<'a>) -> Option<T>) -> Option<Vec<T>> {
+        // Collected twice, so that one wrong element does not hide the next.
+        let results: Vec<Option<T>> = self.list().iter().map(read).collect();
+        if results.is_empty() {
+            self.report("the list is empty");
+            return None;
+        }
+        results.into_iter().collect()
+    }
+
+    pub fn table(&self) -> Option<Table<'a>> {
+        let DeValue::Table(entries) = self.value else { return self.mismatch("a table") };
+        let origin = Origin { label: format!("[{}]", self.key), ..self.origin.clone() };
+        Some(Table { document: self.document, entries, origin, known: Vec::new() })
+    }
+
+    pub fn text(&self) -> Option<Given<String>> {
+        self.value.as_str().map(|text| self.given(text.to_owned())).or_else(|| self.mismatch("text in quotes"))
+    }
+
+    fn number(&self) -> Option<f64> {
+        match self.value {
+            DeValue::Integer(whole) if whole.radix() == 10 => whole.as_str().parse().ok(),
+            DeValue::Integer(whole) => u64::from_str_radix(whole.as_str(), whole.radix()).ok().map(|n| n as f64),
+            DeValue::Float(real) => real.as_str().parse().ok(),
+            _ => None,
+        }
+    }
+
+    /// A whole number, also when it is written like `1e6`. One beyond `u64` becomes the largest.
+    pub fn whole(&self, least: u64) -> Option<Given<u64>> {
+        let number = self.number().or_else(|| self.mismatch("a whole number"))?;
+        let suits = number.fract() == 0.0 && number >= least as f64;
+        let problem = || Problem::new(format!("expected a whole number of at least {least}, not {number}"));
+        self.checked(suits.then_some(number as u64).ok_or_else(problem))
+    }
+
+    /// A number, or text that stands for one.
+    pub fn numeric<T: From<f64> + FromStr<Err = Problem>>(&self) -> Option<Given<T>> {
+        self.checked(match (self.value.as_str(), self.number()) {
+            (Some(text), _) => text.parse(),
+            (_, Some(number)) if number.is_finite() => Ok(number.into()),
+            (_, Some(_)) => Err(Problem::new("the number is not finite")),
+            (None, None) => return self.mismatch("a number or text in quotes"),
+        })
+    }
+}

@@ -1,0 +1,184 @@
+//! The keys of an experiment file.
+
+use std::path::Path;
+
+use blastema_diagnostics::{Location, Problem, Problems};
+
+use crate::document::{Document, Item, Table};
+use crate::{
+    Effect, Equation, Experiment, Given, Interval, Layout, Options, Record, Site, Stimulus, Tissue, method_named,
+};
+
+const FORMAT: u64 = 1;
+
+impl Experiment {
+    /// Reads as much of a file as makes sense, so that the rest can be checked against the model in the same pass.
+    /// The experiment may be run only if there are no problems.
+    pub fn read(path: &Path) -> (Self, Problems) {
+        let bytes = std::fs::read(path).map_err(|error| Problem::new(format!("cannot read the file: {error}")));
+        match bytes.and_then(|bytes| decode(&bytes)) {
+            Ok(text) => Self::parse(path, &text),
+            Err(problem) => (Self::default(), problem.at(Location::whole_file(path)).into()),
+        }
+    }
+
+    /// Like [`Self::read`], for the text of the file at `path`.
+    pub fn parse(path: &Path, text: &str) -> (Self, Problems) {
+        let document = Document::new(path, text);
+        let folder = path.parent().unwrap_or(Path::new(""));
+        let experiment = document.parse(text).map(|root| experiment(document.root(&root), folder));
+        (experiment.unwrap_or_default(), document.into_problems())
+    }
+}
+
+/// UTF-8, or UTF-16 with or without its byte-order mark; failing those, what Windows calls ANSI.
+fn decode(bytes: &[u8]) -> Result<String, Problem> {
+    let guess = match bytes {
+        [0, _, ..] => encoding_rs::UTF_16BE,
+        [_, 0, ..] => encoding_rs::UTF_16LE,
+        _ if std::str::from_utf8(bytes).is_ok() => encoding_rs::UTF_8,
+        _ => encoding_rs::WINDOWS_1252,
+    };
+    let (text, _, malformed) = guess.decode(bytes);
+    if malformed || text.contains('\0') {
+        return Err(Problem::new("this is not text in a known encoding").help("save it as UTF-8"));
+    }
+    Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
+}
+
+fn experiment(mut root: Table, folder: &Path) -> Experiment {
+    if let Some(item) = root.optional("format")
+        && item.whole(1).is_some_and(|format| format.value != FORMAT)
+    {
+        item.report(format!("this version of Blastema reads only format {FORMAT}"));
+        return Experiment::default();
+    }
+    let model = root.required("model").and_then(|item| item.text());
+    let model = model.map(|Given { value, origin }| Given { value: folder.join(value), origin });
+    let mut options = root.optional("time").and_then(|item| item.table()).map(time).unwrap_or_default();
+    let (layout, cells_are_known) = layout(&mut root);
+    options.set = equations(root.optional("set"));
+    let define = equations(root.optional("define"));
+    let stimuli = root.optional("stimulus").map(|item| item.list()).unwrap_or_default();
+    let stimuli = stimuli.iter().filter_map(|item| stimulus(item.table()?)).collect();
+    match root.optional("record") {
+        Some(item) if item.is_list() => item.report("several outputs, `[[record]]`, are not supported yet"),
+        item => options.record = item.and_then(|item| item.table()).map(record).unwrap_or_default(),
+    }
+    if !cells_are_known {
+        options.record.sites = None;
+    }
+    root.unsupported(&["initial", "measure"]);
+    root.finish();
+    Experiment { model, layout, define, stimuli, options }
+}
+
+fn time(mut table: Table) -> Options {
+    let options = Options {
+        length: table.optional("length").and_then(|item| item.numeric()),
+        step: table.optional("step").and_then(|item| item.numeric()),
+        method: table.optional("method").and_then(|item| item.checked(method_named(&item.text()?.value))),
+        ..Options::default()
+    };
+    table.unsupported(&["rtol", "atol"]);
+    table.finish();
+    options
+}
+
+/// Also says whether the cells' number and places could be read.
+fn layout(root: &mut Table) -> (Layout, bool) {
+    let (population_item, tissue_item) = (root.optional("population"), root.optional("tissue"));
+    if let (Some(_), Some(item)) = (&population_item, &tissue_item) {
+        item.report("an experiment has either [population] or [tissue], not both");
+    }
+    let size = population_item.as_ref().and_then(|item| population(item.table()?));
+    match (tissue_item.as_ref().and_then(Item::table).map(tissue), size) {
+        (Some(tissue), _) => {
+            let complete = tissue.shape.is_some() && tissue.spacing.is_some();
+            (Layout::Tissue(Box::new(tissue)), complete)
+        }
+        (None, Some(size)) => (Layout::Population(size), true),
+        (None, None) => (Layout::Single, population_item.is_none() && tissue_item.is_none()),
+    }
+}
+
+fn population(mut table: Table) -> Option<Given<u64>> {
+    let size = if table.unsupported(&["table", "grid"]) { table.optional("size") } else { table.required("size") };
+    table.finish();
+    size?.whole(1)
+}
+
+fn tissue(mut table: Table) -> Tissue {
+    let shape = table.required("shape").and_then(|item| {
+        let sizes = item.each(|size| Some(size.whole(1)?.value))?;
+        item.checked(if sizes.len() <= 3 { Ok(sizes) } else { Err(Problem::new("a tissue has at most three sizes")) })
+    });
+    let spacing = table.required("spacing").and_then(|item| item.numeric());
+    let voltage = table.required("voltage").and_then(|item| item.text());
+    let diffusivity = table.required("diffusivity").and_then(|item| {
+        let values = item.each(|value| Some(value.numeric()?.value))?;
+        let axes = shape.as_ref().map_or(values.len(), |shape| shape.value.len());
+        let problem = Problem::new(format!("expected one value, or one for each of the {axes} sizes of `shape`"));
+        item.checked(if [1, axes].contains(&values.len()) { Ok(values) } else { Err(problem) })
+    });
+    table.unsupported(&["mask"]);
+    table.finish();
+    Tissue { shape, spacing, voltage, diffusivity }
+}
+
+fn equations(item: Option<Item>) -> Vec<Equation> {
+    let leaves = item.and_then(|item| item.table()).map(Table::leaves).unwrap_or_default();
+    // A wrong formula is replaced, so that its name is still checked and still known to other formulas.
+    let equation = |item: Item| Equation { formula: item.numeric().unwrap_or(item.given(0.0.into())), name: item.key };
+    leaves.into_iter().map(equation).collect()
+}
+
+fn stimulus(mut table: Table) -> Option<Stimulus> {
+    let start = table.required("start").and_then(|item| item.numeric());
+    let duration = table.required("duration").and_then(|item| item.numeric());
+    let region = table.optional("where").and_then(|item| item.numeric());
+    let (period, count) = (table.optional("period"), table.optional("count"));
+    let count = count.and_then(|item| {
+        let count = item.whole(1)?.value;
+        if count > 1 && period.is_none() {
+            item.report("more than one pulse needs a `period`");
+        }
+        Some(count)
+    });
+    let period = period.and_then(|item| item.numeric());
+    let variable = table.optional("variable");
+    let effect = match (table.optional("value"), table.optional("rate")) {
+        (Some(value), None) if variable.is_some() => Some((Effect::Value, value)),
+        (None, Some(rate)) => Some((Effect::Rate, rate)),
+        _ => {
+            table.report("give either `variable` and `value`, or `rate`");
+            None
+        }
+    };
+    table.finish();
+    let (effect, strength) = effect?;
+    let strength = strength.numeric();
+    let variable = match variable {
+        Some(item) => Some(item.text()?),
+        None => None,
+    };
+    Some(Stimulus { start: start?, duration: duration?, period, count, region, variable, effect, strength: strength? })
+}
+
+fn record(mut table: Table) -> Record {
+    let variables = table.optional("variables").and_then(|item| item.each(Item::text)).unwrap_or_default();
+    let interval = table.optional("every").and_then(|item| item.numeric()).map(Interval::Time);
+    let from = table.optional("from").and_then(|item| item.numeric());
+    let point = |item: &Item| Some(item.given(Site::Point(item.each(|value| Some(value.numeric()?.value))?)));
+    let sites = match (table.optional("cells"), table.optional("points")) {
+        (Some(_), Some(points)) => {
+            points.report("give either `cells` or `points`, not both");
+            None
+        }
+        (Some(cells), None) => cells.each(|item| Some(item.given(Site::Cell(item.whole(0)?.value)))),
+        (None, points) => points.and_then(|points| points.each(point)),
+    };
+    table.unsupported(&["file"]);
+    table.finish();
+    Record { variables, interval, from, sites }
+}

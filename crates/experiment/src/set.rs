@@ -1,0 +1,69 @@
+//! `[set]` and `--set`: other values for constants and initial states.
+
+use blastema_diagnostics::Problem;
+use blastema_model::{Expr, Probe, Role};
+use rustc_hash::FxHashMap;
+
+use crate::Equation;
+use crate::draft::{Draft, Slot, Subject};
+use crate::lower::Scope;
+
+impl Draft<'_> {
+    /// Options win over the file, and one instance over all of them. Otherwise the later wins.
+    pub fn set(&mut self, equations: &[Equation]) {
+        let mut targets = Vec::new();
+        let mut in_file = FxHashMap::<Vec<Probe>, &str>::default();
+        for equation in equations {
+            let origin = &equation.formula.origin;
+            let subject = self.target(&equation.name).and_then(|subject| self.check_settable(subject));
+            let Some(subject) = self.note(origin, subject) else { continue };
+            let probes = subject.places.iter().map(|place| place.probe).collect();
+            if origin.location.is_some()
+                && let Some(other) = in_file.insert(probes, &equation.name)
+            {
+                self.problems.push(origin.problem(format!("this is the same variable as `{other}`, which is set too")));
+            }
+            targets.push((equation, subject));
+        }
+        targets
+            .sort_by_key(|(equation, subject)| (equation.formula.origin.location.is_none(), subject.places.len() == 1));
+
+        let mut defaults = FxHashMap::<Slot, Expr>::default();
+        for (equation, subject) in &targets {
+            for part in subject.parts() {
+                let mut current = self.variable(part.slot).at_start().clone();
+                // There is no earlier value at the start.
+                current.edit(&mut |expr| {
+                    if *expr == Expr::Held {
+                        *expr = f64::NAN.into();
+                    }
+                });
+                let default = Some(&*defaults.entry(part.slot).or_insert_with(|| current.clone()));
+                let scope = Scope { part: &part, unit: Some(&subject.unit), default, in_time: false };
+                let Some(value) = self.lower(&equation.formula, scope) else { break };
+                let value = self.within(&part, value, current);
+                let variable = self.variable_mut(part.slot);
+                variable.location = equation.formula.origin.location.clone().or(variable.location.take());
+                if variable.role == Role::State {
+                    variable.initial = Some(value);
+                } else {
+                    (variable.role, variable.value, variable.initial) = (Role::Constant, value, None);
+                }
+            }
+        }
+    }
+
+    fn check_settable<'s>(&self, subject: Subject<'s>) -> Result<Subject<'s>, Problem> {
+        for part in subject.parts() {
+            let reason = match self.variable(part.slot).role {
+                Role::Constant | Role::State => continue,
+                Role::Algebraic if !self.varies_in_time(part.slot.0, &part.slot.1.into()) => continue,
+                Role::Algebraic => "it is computed from values that change in time",
+                Role::Input => "it receives its value from another part of the model",
+            };
+            return Err(Problem::new(format!("`{}` cannot be set: {reason}", subject.title))
+                .help("set the constants or states that it comes from, or drive it with a [[stimulus]]"));
+        }
+        Ok(subject)
+    }
+}

@@ -1,0 +1,155 @@
+//! `[[stimulus]]`: pulses that drive a variable or add to a rate.
+
+use blastema_diagnostics::Problem;
+use blastema_model::{ClassId, Clock, Expr, Operator, Role, Unit, VariableId};
+use rustc_hash::FxHashSet;
+
+use crate::amount::per;
+use crate::draft::{Draft, Part, Slot, Subject, first_choice};
+use crate::lower::Scope;
+use crate::timing::Timing;
+use crate::{Effect, Formula, Given, Stimulus};
+
+/// What every stimulus of an experiment needs to know.
+pub(crate) struct Pacing<'s> {
+    pub timing: &'s Timing,
+    pub clock: Clock,
+    pub voltage: Option<Subject<'s>>,
+    /// How many variables each class had before the experiment added its own.
+    pub own_variables: &'s [usize],
+}
+
+impl Draft<'_> {
+    pub fn stimulate(&mut self, number: usize, stimulus: &Stimulus, pacing: &Pacing) {
+        let origin = stimulus.variable.as_ref().map_or(&stimulus.strength.origin, |name| &name.origin);
+        let subject = match (&stimulus.variable, &pacing.voltage) {
+            (Some(name), _) => self.target(&name.value),
+            (None, Some(voltage)) => Ok(voltage.clone()),
+            // The tissue's voltage has been reported.
+            (None, None) if self.cells.lattice.is_some() => return,
+            (None, None) => Err(Problem::new("without a [tissue] there is no voltage to add to")
+                .help("name a state with `variable`, or drive the model's own current with `variable` and `value`")),
+        };
+        let Some(subject) = self.note(origin, subject) else { return };
+        let name = format!("stimulus{number}");
+        for part in subject.parts() {
+            let role = self.variable(part.slot).role;
+            let own = self.variable(part.slot).value.clone();
+            let (unit, default) = match (stimulus.effect, role == Role::State) {
+                (Effect::Value, false) => (subject.unit.clone(), Some(&own)),
+                (Effect::Rate, true) => (per(&subject.unit, self.time_unit), None),
+                (effect, _) => return self.problems.push(origin.blame(unsuitable(&subject.title, effect))),
+            };
+            let acts = self.acts(&name, stimulus, &part, pacing);
+            let strength =
+                self.lower(&stimulus.strength, Scope { part: &part, unit: Some(&unit), default, in_time: true });
+            let (Some(acts), Some(mut strength)) = (acts, strength) else { return };
+            if !self.varies_in_time(part.slot.0, &strength) && !reads_held(&strength) {
+                strength = self.constant(part.slot.0, format!("{name}.strength"), strength);
+            }
+            let acts = self.within(&part, acts, 0.0.into());
+            if stimulus.effect == Effect::Rate {
+                self.add_to_rate(part.slot, Expr::select(acts, strength, 0.0.into()));
+                continue;
+            }
+            let variable = self.variable_mut(part.slot);
+            if role == Role::Constant {
+                variable.value = variable.initial.take().unwrap_or(own);
+            }
+            for value in std::iter::once(&mut variable.value).chain(&mut variable.initial) {
+                *value = first_choice(acts.clone(), strength.clone(), value.clone());
+            }
+            if role == Role::Constant {
+                self.let_vary(part.slot, pacing.own_variables);
+            }
+        }
+    }
+
+    pub fn add_to_rate(&mut self, slot: Slot, term: Expr) {
+        match &mut self.variable_mut(slot).value {
+            Expr::Apply(Operator::Add, terms) => terms.push(term),
+            rate => *rate = rate.clone() + term,
+        }
+    }
+
+    /// The condition under which the stimulus acts.
+    fn acts(&mut self, name: &str, stimulus: &Stimulus, part: &Part, pacing: &Pacing) -> Option<Expr> {
+        let (class, time_unit) = (part.slot.0, self.time_unit);
+        let mut once = |formula: &Given<Formula>, unit: Option<&Unit>| {
+            self.lower(formula, Scope { part, unit, default: None, in_time: false })
+        };
+        let start = once(&stimulus.start, Some(time_unit));
+        let duration = once(&stimulus.duration, Some(time_unit));
+        let period = stimulus.period.as_ref().map(|period| once(period, Some(time_unit)));
+        let region = stimulus.region.as_ref().map(|region| once(region, None));
+        let step = pacing.timing.step.unwrap_or(0.0);
+        match duration {
+            Some(Expr::Number(..0.0)) => self.problems.push(stimulus.duration.origin.problem("it cannot be negative")),
+            Some(Expr::Number(length)) if length > 0.0 && length < step * (1.0 - 1e-9) => {
+                let message = "the pulse is shorter than a step, so it may be lengthened or missed";
+                self.warnings.push(stimulus.duration.origin.problem(message));
+            }
+            _ => {}
+        }
+        if let (Some(given), Some(Some(Expr::Number(..=0.0)))) = (&stimulus.period, &period) {
+            self.problems.push(given.origin.problem("it must be greater than 0"));
+        }
+
+        // The clock and the edges are both rounded, so an edge that is meant to lie on a step may lie just after it.
+        // Moving the edges back by a sliver of a step settles that. Adding up steps drifts more than counting them.
+        let sliver = step / if pacing.clock == Clock::Counted { 1_048_576.0 } else { 1024.0 };
+        let since = Expr::Time - self.constant(class, format!("{name}.start"), start? - sliver);
+        let mut phase = since.clone();
+        if let Some(period) = period {
+            let period = self.constant(class, format!("{name}.period"), period?);
+            let frequency = self.constant(class, format!("{name}.frequency"), Expr::Number(1.0) / period.clone());
+            let mut pulse = Operator::Floor.of([since.clone() * frequency]);
+            if let Some(count) = stimulus.count {
+                pulse = Operator::Min.of([pulse, self.constant(class, format!("{name}.last"), count as f64 - 1.0)]);
+            }
+            phase = phase - pulse * period;
+        }
+        let duration = self.constant(class, format!("{name}.duration"), duration?);
+        let mut conditions =
+            vec![Operator::GreaterOrEqual.of([since, 0.0.into()]), Operator::Less.of([phase, duration])];
+        if let Some(region) = region {
+            conditions.push(self.constant(class, format!("{name}.where"), region?));
+        }
+        Some(Operator::And.of(conditions))
+    }
+
+    /// Makes a driven constant algebraic, and with it the model's constants that are computed from it.
+    fn let_vary(&mut self, driven: Slot, own_variables: &[usize]) {
+        let mut varying = FxHashSet::default();
+        let mut found = vec![driven];
+        while !found.is_empty() {
+            for slot in found {
+                self.variable_mut(slot).role = Role::Algebraic;
+                varying.insert(slot);
+            }
+            let classes = (0..).map(ClassId).zip(own_variables);
+            let slots = classes.flat_map(|(class, count)| (0..*count as u32).map(move |id| (class, VariableId(id))));
+            let follows = |slot: &Slot| {
+                let (variable, is_varying) = (self.variable(*slot), |read: &Slot| varying.contains(read));
+                // One that reads a state means that state's initial value, and has to stay as it is.
+                let is_fixed = |read: &Slot| !self.varies_in_time(read.0, &read.1.into());
+                let reads =
+                    if variable.role == Role::Constant { self.reads(slot.0, variable.at_start()) } else { vec![] };
+                reads.iter().any(is_varying) && reads.iter().all(|read| is_varying(read) || is_fixed(read))
+            };
+            found = slots.filter(follows).collect();
+        }
+    }
+}
+
+fn unsuitable(title: &str, effect: Effect) -> Problem {
+    match effect {
+        Effect::Value => Problem::new(format!("`{title}` is a state, and clamping a state is not supported yet"))
+            .help("use `rate` to add to its derivative"),
+        Effect::Rate => Problem::new(format!("`{title}` is not a state, so it has no rate")).help("use `value`"),
+    }
+}
+
+fn reads_held(expr: &Expr) -> bool {
+    *expr == Expr::Held || expr.operands().iter().any(reads_held)
+}

@@ -1,0 +1,108 @@
+//! The method, the step, the length and the steps that get a row.
+
+use blastema_diagnostics::{Problem, Problems};
+use blastema_model::{Method, Model, Unit};
+
+use crate::{Amount, Given, Interval, Options, Origin};
+
+pub(crate) const AVAILABLE_METHODS: &str =
+    "choose euler, rk4 or rush-larsen, with --method or with `method` under [time]";
+
+/// In the model's unit of time.
+#[derive(Clone, Debug)]
+pub struct Timing {
+    pub method: Method,
+    /// Absent only in a study that is not to be run, and so is the length.
+    pub step: Option<f64>,
+    pub length: Option<f64>,
+    pub first_row: u64,
+    pub row_every: u64,
+    pub(crate) step_origin: Option<Origin>,
+}
+
+impl Given<Amount> {
+    pub(crate) fn not_negative(&self, unit: &Unit) -> Result<f64, Problem> {
+        match self.value.in_unit(unit).map_err(|problem| self.origin.blame(problem))? {
+            ..0.0 => Err(self.origin.problem("it cannot be negative")),
+            value => Ok(value),
+        }
+    }
+
+    pub(crate) fn positive(&self, unit: &Unit) -> Result<f64, Problem> {
+        match self.not_negative(unit)? {
+            0.0 => Err(self.origin.problem("it must be greater than 0")),
+            value => Ok(value),
+        }
+    }
+}
+
+impl Timing {
+    /// Unless it is `to_run`, what is left open stays so, and Euler stands in for a method that is not available.
+    pub(crate) fn of(model: &Model, options: &Options, coupled: bool, to_run: bool, problems: &mut Problems) -> Self {
+        let (unit, own) = (&model.time_unit, &model.settings);
+        let step = options.step.as_ref().map_or(own.step, |step| problems.note(step.positive(unit)));
+        let length = options.length.as_ref().map_or(own.length, |length| problems.note(length.not_negative(unit)));
+        let method = method(options.method.as_ref(), own.method, coupled);
+        let method = if to_run || options.method.is_some() { problems.note(method) } else { method.ok() };
+        for (key, given, own) in [("step", &options.step, own.step), ("length", &options.length, own.length)] {
+            if to_run && given.is_none() && own.is_none() {
+                let unit = if unit.name.is_empty() { "the model's unit of time" } else { &unit.name };
+                let help = format!("give --{key}, or `{key}` under [time]; a bare number is in {unit}");
+                problems.push(Problem::new(format!("the run needs a {key}, and the model has none")).help(help));
+            }
+        }
+
+        let row_every = match &options.record.interval {
+            Some(Interval::Time(every)) => problems.note(whole_steps(every, unit, step)),
+            Some(Interval::Steps(steps)) => Some(steps.get()),
+            None => None,
+        };
+        let first_row = options.record.from.as_ref().and_then(|given| {
+            let from = problems.note(given.not_negative(unit))?;
+            if let Some(length) = length.filter(|length| from > *length) {
+                problems.push(given.origin.problem(format!("{from:?} is after the end of the run, {length:?}")));
+            }
+            Some((from / step? * (1.0 - ROUNDING)).ceil() as u64)
+        });
+        Self {
+            method: method.unwrap_or(Method::Euler),
+            step,
+            length,
+            first_row: first_row.unwrap_or(0),
+            row_every: row_every.unwrap_or(1),
+            step_origin: options.step.as_ref().map(|step| step.origin.clone()),
+        }
+    }
+}
+
+/// The relative error that is forgiven in a ratio of times.
+const ROUNDING: f64 = 1e-12;
+
+fn method(given: Option<&Given<Method>>, own: Option<Method>, coupled: bool) -> Result<Method, Problem> {
+    let default = if coupled { Method::RushLarsen } else { Method::Adaptive };
+    let method = given.map(|given| given.value).or(own).unwrap_or(default);
+    if matches!(method, Method::Euler | Method::Rk4 | Method::RushLarsen) {
+        return Ok(method);
+    }
+    let name = method.name();
+    let problem = match (given, own) {
+        (Some(given), _) => given.origin.problem(format!("the method `{name}` is not available yet")),
+        (None, Some(_)) => Problem::new(format!("the model's own method, `{name}`, is not available yet")),
+        (None, None) => Problem::new(format!("the run needs a method: the default, `{name}`, is not available yet")),
+    };
+    Err(problem.help(AVAILABLE_METHODS))
+}
+
+fn whole_steps(given: &Given<Amount>, unit: &Unit, step: Option<f64>) -> Result<u64, Problem> {
+    let every = given.positive(unit)?;
+    let Some(step) = step else { return Ok(1) };
+    let steps = every / step;
+    if steps >= 0.5 && (steps - steps.round()).abs() <= steps * ROUNDING {
+        return Ok(steps.round() as u64);
+    }
+    // Fourteen digits hide the rounding of the product and stay within what is forgiven.
+    let time = |steps: f64| format!("{:.13e}", steps * step).parse().unwrap_or(steps * step);
+    let below = steps.floor().max(1.0);
+    let problem = given.origin.problem(format!("{every:?} is not a whole number of steps of {step:?}"));
+    Err(problem.help(format!("{:?} or {:?} would work", time(below), time(below + 1.0))))
+}

@@ -1,0 +1,79 @@
+//! `[tissue]`: diffusion of the voltage between the cells of a grid.
+
+use blastema_diagnostics::Problem;
+use blastema_model::{Expr, Method, Role};
+
+use crate::Tissue;
+use crate::amount::{millimetres, per};
+use crate::draft::{Draft, Subject};
+use crate::timing::Timing;
+
+impl<'a> Draft<'a> {
+    /// Returns the voltage, unless something is wrong with it.
+    pub fn couple(&mut self, tissue: &Tissue, timing: &Timing) -> Option<Subject<'a>> {
+        let lattice = self.cells.lattice?;
+        let unit = per(&millimetres(2), self.time_unit);
+        let mut couplings = Vec::new();
+        if let Some(given) = &tissue.diffusivity {
+            let values = given.value.iter().map(|amount| match amount.in_unit(&unit)? {
+                value if value < 0.0 => Err(Problem::new("it cannot be negative")),
+                value => Ok(value / (lattice.spacing * lattice.spacing)),
+            });
+            let values = self.note(&given.origin, values.collect::<Result<Vec<f64>, _>>()).unwrap_or_default();
+            let axes = (0..3u8).zip(values.into_iter().cycle());
+            couplings.extend(axes.filter(|(axis, _)| lattice.grid.shape[usize::from(*axis)] > 1));
+            let stability = check_stability(couplings.iter().map(|(_, coupling)| coupling).sum(), timing);
+            self.note(timing.step_origin.as_ref().unwrap_or(&given.origin), stability);
+        }
+
+        let name = tissue.voltage.as_ref()?;
+        let voltage = self.target(&name.value).and_then(|subject| self.check_voltage(subject));
+        let voltage = self.note(&name.origin, voltage)?;
+        let slot @ (class, variable) = voltage.places[0].slot();
+        let terms: Vec<Expr> = couplings
+            .into_iter()
+            .map(|(axis, coupling)| {
+                let difference = |forward| Expr::Neighbour { variable, axis, forward } - variable;
+                let name = format!("tissue.coupling_{}", char::from(b'x' + axis));
+                self.constant(class, name, coupling) * (difference(false) + difference(true))
+            })
+            .collect();
+        if let Some(diffusion) = terms.into_iter().reduce(|sum, term| sum + term) {
+            self.add_to_rate(slot, diffusion);
+        }
+        self.classes[class.index()].grid = Some(lattice.grid);
+        Some(voltage)
+    }
+
+    fn check_voltage(&self, subject: Subject<'a>) -> Result<Subject<'a>, Problem> {
+        let (slot, title) = (subject.places[0].slot(), &subject.title);
+        if self.variable(slot).role != Role::State {
+            return Err(Problem::new(format!("`{title}` is not a state, so it cannot diffuse")));
+        }
+        if subject.places.len() > 1 || self.classes[slot.0.index()].instances > 1 {
+            return Err(Problem::new(format!("the model has several instances of the equations of `{title}`"))
+                .help("a tissue is made from the model of one cell"));
+        }
+        Ok(subject)
+    }
+}
+
+/// The checkerboard pattern decays at 4·Σ D/dx², and a method is stable while the step times that rate is within
+/// its reach along the negative real axis.
+fn check_stability(coupling: f64, timing: &Timing) -> Result<(), Problem> {
+    let reach = if timing.method == Method::Rk4 { 2.785 } else { 2.0 };
+    let largest = reach / (4.0 * coupling.abs()) * (1.0 + 1e-12);
+    match timing.step {
+        _ if largest == 0.0 || largest.is_nan() => Err(Problem::new("the spacing is too small for any step")),
+        Some(step) if step > largest => {
+            // Rounded down, so that the advice works as written.
+            let digits = format!("{largest:.15e}");
+            let (mantissa, exponent) = digits.split_once('e').unwrap_or((&digits, "0"));
+            let advised: f64 = format!("{mantissa:.4}e{exponent}").parse().unwrap_or(largest);
+            let method = timing.method.name();
+            Err(Problem::new(format!("a step of {step:?} is too large for explicit diffusion with {method}"))
+                .help(format!("use a step of at most {advised:?}, or a wider spacing")))
+        }
+        _ => Ok(()),
+    }
+}
