@@ -5,6 +5,7 @@
 
 mod checks;
 mod free_memory;
+pub mod hash;
 mod host;
 
 use std::ops::Range;
