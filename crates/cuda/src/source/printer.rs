@@ -1,0 +1,250 @@
+//! Prints the statements of a kernel or function, and gathers the data that they refer to.
+
+use std::collections::BTreeSet;
+use std::fmt::Write;
+
+use blastema_codegen::Speculated;
+use blastema_kernel::{AtomicOp, Block, Body, Elementary, Memory, Op, Statement, Type, Value, walk};
+use rustc_hash::FxHashMap;
+
+use super::Inputs;
+use crate::shape::Tuning;
+
+/// Sixteen doubles span the 32 banks of shared memory once, so any mix of indices is free of conflicts.
+const SHARED_TABLE_LENGTH: usize = 16;
+const MAX_SHARED_TABLES: usize = 16;
+/// Half of the constant bank. A kernel with that many is large enough to be a module of its own.
+const MAX_LITERALS: usize = 4096;
+/// A longer loop gains nothing from unrolling, which costs compile time and instruction cache.
+const MAX_UNROLLED_STATEMENTS: usize = 64;
+
+pub(super) struct Printer<'a> {
+    pub body: &'a Body,
+    /// `None` for a function.
+    pub speculated: Option<&'a Speculated>,
+    pub definitions: Vec<Option<&'a Op>>,
+    /// Whether the code being printed is seldom run, so that its size matters more than its speed.
+    pub cold: bool,
+    pub inputs: Inputs,
+    pub calls: BTreeSet<Elementary>,
+    bank_literals: bool,
+    literals: FxHashMap<u64, usize>,
+    tables: Vec<Table<'a>>,
+    text: String,
+    depth: usize,
+}
+
+struct Table<'a> {
+    entries: &'a [u64],
+    shared: bool,
+}
+
+pub(super) fn type_name(ty: Type) -> &'static str {
+    match ty {
+        Type::Bool => "bool",
+        Type::I32 => "i32",
+        Type::I64 => "i64",
+        Type::F32 => "f32",
+        Type::F64 => "f64",
+    }
+}
+
+pub(super) fn memory_name(memory: Memory) -> String {
+    match memory {
+        Memory::Buffer(slot) => format!("buffer{slot}"),
+        Memory::Group(array) => format!("group{array}"),
+    }
+}
+
+impl<'a> Printer<'a> {
+    pub fn for_kernel(speculated: &'a Speculated, tuning: &Tuning) -> Self {
+        let bank_literals = !tuning.inline_literals;
+        Self { speculated: Some(speculated), bank_literals, ..Self::for_function(&speculated.body) }
+    }
+
+    pub fn for_function(body: &'a Body) -> Self {
+        let mut definitions = vec![None; body.values.len()];
+        walk(&body.block, &mut |statement| {
+            if let Statement::Let(value, op) = statement {
+                definitions[value.index()] = Some(op);
+            }
+        });
+        Self {
+            body,
+            speculated: None,
+            definitions,
+            cold: false,
+            inputs: Inputs::default(),
+            calls: BTreeSet::new(),
+            bank_literals: false,
+            literals: FxHashMap::default(),
+            tables: vec![],
+            text: String::new(),
+            depth: 0,
+        }
+    }
+
+    pub fn body(&mut self) -> String {
+        for (index, &ty) in self.body.locals.iter().enumerate() {
+            writeln!(self.text, "  {} local{index} = 0;", type_name(ty)).unwrap();
+        }
+        self.block(&self.body.block);
+        std::mem::take(&mut self.text)
+    }
+
+    /// Defines the literals and tables of what has been printed.
+    pub fn data(&self) -> String {
+        let mut text = String::new();
+        let mut literals = vec![0; self.literals.len()];
+        self.literals.iter().for_each(|(&bits, &place)| literals[place] = bits);
+        if !literals.is_empty() {
+            // Not `const`, or the compiler would put the values back into the instructions.
+            define_array("__constant__ u64 literals", &literals, &mut text);
+        }
+        for (index, table) in self.tables.iter().enumerate() {
+            define_array(&format!("__device__ const u64 table{index}"), table.entries, &mut text);
+        }
+        text
+    }
+
+    /// Statements that copy tables to shared memory, which every thread of a block must run.
+    pub fn shared_tables(&self) -> String {
+        let mut text = String::new();
+        for (index, _) in self.tables.iter().enumerate().filter(|(_, table)| table.shared) {
+            writeln!(text, "  __shared__ u64 shared_table{index}[{SHARED_TABLE_LENGTH}];").unwrap();
+            let copy = format!("shared_table{index}[threadIdx.x] = table{index}[threadIdx.x];");
+            writeln!(text, "  if (threadIdx.x < {SHARED_TABLE_LENGTH}) {copy}").unwrap();
+        }
+        if text.is_empty() { text } else { text + "  __syncthreads();\n" }
+    }
+
+    /// The name of an array with these entries.
+    pub fn table(&mut self, entries: &'a [u64]) -> String {
+        let index = self.tables.iter().position(|table| table.entries == entries).unwrap_or_else(|| {
+            self.tables.push(Table { entries, shared: false });
+            self.tables.len() - 1
+        });
+        let fits = entries.len() == SHARED_TABLE_LENGTH && index < MAX_SHARED_TABLES;
+        if fits && self.speculated.is_some() && !self.cold {
+            self.tables[index].shared = true;
+            return format!("shared_table{index}");
+        }
+        format!("table{index}")
+    }
+
+    /// An instruction holds only the high word of a double. Any other literal takes two moves, or one load from a
+    /// constant bank.
+    pub fn double(&mut self, bits: u64) -> String {
+        let count = self.literals.len();
+        if self.bank_literals && bits as u32 != 0 && (count < MAX_LITERALS || self.literals.contains_key(&bits)) {
+            format!("as_f64(literals[{}])", self.literals.entry(bits).or_insert(count))
+        } else {
+            format!("as_f64({bits:#x}ull)")
+        }
+    }
+
+    fn line(&mut self, line: impl std::fmt::Display) {
+        writeln!(self.text, "{:indent$}{line}", "", indent = 2 * self.depth).unwrap();
+    }
+
+    fn block(&mut self, block: &'a Block) {
+        self.depth += 1;
+        block.iter().for_each(|statement| self.statement(statement));
+        self.depth -= 1;
+    }
+
+    fn braced(&mut self, opening: String, block: &'a Block) {
+        self.line(opening + " {");
+        self.block(block);
+        self.line("}");
+    }
+
+    fn statement(&mut self, statement: &'a Statement) {
+        match statement {
+            // These are printed where they are used.
+            Statement::Let(_, Op::Constant(_) | Op::Parameter(_)) => {}
+            Statement::Let(value, op) => {
+                let expression = self.expression(*value, op);
+                self.line(format_args!("const {} v{} = {expression};", type_name(self.type_of(*value)), value.0));
+            }
+            Statement::Set(local, value) => {
+                let value = self.value(*value);
+                self.line(format_args!("local{} = {value};", local.0));
+            }
+            Statement::Store { memory, index, value } => {
+                let (index, value) = (self.value(*index), self.value(*value));
+                self.line(format_args!("{}[{index}] = {value};", memory_name(*memory)));
+            }
+            Statement::Atomic { op, memory, index, value } => self.atomic(*op, *memory, *index, *value),
+            Statement::If { condition, then, otherwise } => {
+                let condition = self.value(*condition);
+                self.braced(format!("if ({condition})"), then);
+                if !otherwise.is_empty() {
+                    self.braced("else".into(), otherwise);
+                }
+            }
+            Statement::Rarely { condition, then } => {
+                let condition = self.value(*condition);
+                let was_cold = std::mem::replace(&mut self.cold, true);
+                self.braced(format!("if (__builtin_expect({condition}, 0))"), then);
+                self.cold = was_cold;
+            }
+            Statement::For { counter, start, end, body } => {
+                let (counter, start, end) = (self.value(*counter), self.value(*start), self.value(*end));
+                self.limit_unrolling(statement);
+                self.braced(format!("for (i64 {counter} = {start}; {counter} < {end}; {counter}++)"), body);
+            }
+            Statement::While { test, condition, body } => {
+                self.limit_unrolling(statement);
+                self.line("while (true) {");
+                self.block(test);
+                let condition = self.value(*condition);
+                self.line(format_args!("  if (!{condition}) break;"));
+                self.block(body);
+                self.line("}");
+            }
+            Statement::Barrier => self.line("__syncthreads();"),
+            Statement::Attempt(block) => {
+                self.line("{");
+                self.line("  Doubt doubt;");
+                self.block(block);
+                if let Some(Speculated { flag, .. }) = self.speculated {
+                    self.line(format_args!("  local{} |= raised(doubt);", flag.0));
+                }
+                self.line("}");
+            }
+        }
+    }
+
+    fn atomic(&mut self, op: AtomicOp, memory: Memory, index: Value, value: Value) {
+        let (function, ty) = match (op, self.type_of(value)) {
+            (AtomicOp::Add, Type::I32) => ("atomicAdd", "u32"),
+            (AtomicOp::Add, _) => ("atomicAdd", "u64"),
+            (AtomicOp::Min, ty) => ("atomicMin", type_name(ty)),
+            (AtomicOp::Max, ty) => ("atomicMax", type_name(ty)),
+        };
+        let (index, value) = (self.value(index), self.value(value));
+        self.line(format_args!("{function}(({ty}*){} + {index}, ({ty}){value});", memory_name(memory)));
+    }
+
+    fn limit_unrolling(&mut self, repetition: &Statement) {
+        let mut statements = 0;
+        walk(std::slice::from_ref(repetition), &mut |_| statements += 1);
+        if self.cold || statements > MAX_UNROLLED_STATEMENTS {
+            self.line("#pragma unroll 1");
+        }
+    }
+
+    pub fn type_of(&self, value: Value) -> Type {
+        self.body.values[value.index()]
+    }
+}
+
+fn define_array(declaration: &str, entries: &[u64], text: &mut String) {
+    writeln!(text, "{declaration}[{}] = {{", entries.len()).unwrap();
+    for row in entries.chunks(4) {
+        let row: Vec<_> = row.iter().map(|bits| format!("{bits:#018x}ull,")).collect();
+        writeln!(text, "  {}", row.join(" ")).unwrap();
+    }
+    *text += "};\n";
+}
