@@ -89,7 +89,7 @@ impl Assembler<'_> {
         let declaration = network.declaration(member);
         let Some(initial) = &declaration.value.initial else { return FAULTY };
         if let Expr::Variable(source) = initial {
-            let source = network.instances[network.members[member].instance].first + source.index();
+            let source = network.instance(member).first + source.index();
             if network.conversion(source, member) != Ok(Conversion::Same) {
                 let (target, source) = (network.describe(member), network.describe(source));
                 report.warn(&declaration.location, format!("{target} starts at the number of {source}, unconverted"));
@@ -114,7 +114,7 @@ impl Assembler<'_> {
 
     /// An expression of the component that declares `member`, in terms of the model's variables.
     fn translate(&self, member: usize, expression: &Expr) -> Expr {
-        let instance = &self.network.instances[self.network.members[member].instance];
+        let instance = self.network.instance(member);
         let mut expression = expression.clone();
         expression.edit(&mut |part| match *part {
             Expr::Variable(variable) => *part = self.value(instance.first + variable.index()),

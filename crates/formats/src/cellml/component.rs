@@ -37,8 +37,7 @@ pub struct Declaration {
 pub enum Interface {
     Closed,
     In,
-    Out,
-    /// CellML 2.0 has no directions.
+    /// CellML 1's `out`, or any interface of CellML 2.0, which has no directions.
     Open,
 }
 
@@ -91,8 +90,8 @@ impl Component {
 }
 
 fn declaration(reader: &mut Reader, node: Node) -> Declaration {
-    use Interface::{Closed, In, Open, Out};
-    let directions = [("none", Closed), ("in", In), ("out", Out)];
+    use Interface::{Closed, In, Open};
+    let directions = [("none", Closed), ("in", In), ("out", Open)];
     let openings = [
         ("none", (Closed, Closed)),
         ("public", (Open, Closed)),

@@ -14,6 +14,8 @@ use super::component::Equation;
 use super::network::{Instance, Network};
 use super::{Report, problem};
 
+const IMPLICIT: &str = "implicit equations (DAEs) are not supported";
+
 /// By set. A set that nothing defines or uses is left out.
 pub type Sets<'a> = BTreeMap<usize, Set<'a>>;
 
@@ -72,9 +74,10 @@ pub fn define<'a>(network: &'a Network, report: &mut Report) -> Sets<'a> {
     };
     analysis.find_initial_values();
     analysis.find_derivatives();
-    let surplus = analysis.match_equations();
-    analysis.find_time_without_derivatives();
-    surplus.iter().for_each(|candidate| analysis.refuse(candidate));
+    if analysis.differentiated.is_empty() {
+        analysis.find_time_without_derivatives();
+    }
+    analysis.match_equations().iter().for_each(|candidate| analysis.refuse(candidate));
     analysis.check_states();
     analysis.check_uses();
     analysis.sets
@@ -150,7 +153,7 @@ impl<'a> Analysis<'a, '_> {
     fn declare_time(&mut self, set: usize) {
         let network = self.network;
         let rank = |&member: &usize| {
-            let instance = &network.instances[network.members[member].instance];
+            let instance = network.instance(member);
             (network.declaration(member).value.receives(), instance.depth, instance.document)
         };
         let owner = (set..network.members.len()).filter(|&m| network.set(m) == set).min_by_key(rank).unwrap_or(set);
@@ -171,11 +174,13 @@ impl<'a> Analysis<'a, '_> {
             let is_duration = network.members[member].units.as_ref().is_some_and(|units| units.is_time());
             name.eq_ignore_ascii_case("time") || (name == "t" && is_duration)
         };
+        let defining = candidates(network).filter(|candidate| {
+            candidate.readings.len() == 1 || matches!(candidate.equation.sides[0], Expr::Variable(_))
+        });
+        let assigned: FxHashSet<usize> = defining.map(|candidate| network.set(candidate.readings[0].member)).collect();
         let sets = (0..network.members.len()).filter(is_like_time).map(|member| network.set(member));
-        let mut undefined = sets.filter(|set| !self.sets.contains_key(set));
-        if self.differentiated.is_empty()
-            && let Some(set) = undefined.next()
-        {
+        let mut undefined = sets.filter(|set| !self.sets.contains_key(set) && !assigned.contains(set));
+        if let Some(set) = undefined.next() {
             self.declare_time(set);
         }
     }
@@ -224,15 +229,11 @@ impl<'a> Analysis<'a, '_> {
     /// Says why an equation defines nothing.
     fn refuse(&mut self, candidate: &Candidate) {
         let (network, at) = (self.network, &candidate.equation.location);
-        let mut undefined = Vec::new();
-        for side in &candidate.equation.sides {
-            mentions(candidate.instance, side, &mut |member| undefined.push(member));
-        }
-        undefined.retain(|&member| !self.sets.contains_key(&network.set(member)));
+        let undefined = self.undefined_behind(candidate);
         self.doubtful.extend(undefined.iter().map(|&member| network.set(member)));
         let help = "write it with the variable or derivative that it defines alone on one side";
-        let Some(&Reading { member, by, .. }) = candidate.readings.first() else {
-            return self.report.errors.push(problem(at, "implicit equations (DAEs) are not supported").help(help));
+        let Some(&Reading { member, .. }) = candidate.readings.first() else {
+            return self.report.errors.push(problem(at, IMPLICIT).help(help));
         };
         let title = network.title(member);
         let Some(Set { location, kind, .. }) = self.sets.get(&network.set(member)) else {
@@ -245,12 +246,35 @@ impl<'a> Analysis<'a, '_> {
             Kind::Algebraic(_) => "has an equation",
             Kind::State { .. } => "has a differential equation",
         };
-        let mut problem = problem(at, format!("`{title}` is defined twice: it already {first} ({location})"));
-        if let Some(&other) = undefined.first().filter(|_| by.is_none()) {
-            let other = network.title(other);
-            problem = problem.help(format!("implicit equations (DAEs) are not supported; to define `{other}`, {help}"));
+        let first = format!("already {first} ({location})");
+        self.report.errors.push(match undefined.first() {
+            None => problem(at, format!("`{title}` is defined twice: it {first}")),
+            Some(&other) => {
+                let other = network.title(other);
+                let cause = format!("`{title}` {first}, so this one would have to be solved for `{other}`");
+                problem(at, format!("{IMPLICIT}: {cause}")).help(help)
+            }
+        });
+    }
+
+    /// The undefined members that an equation depends on, directly or through algebraic variables.
+    fn undefined_behind(&self, candidate: &Candidate) -> Vec<usize> {
+        let (mut reached, mut seen, mut undefined) = (VecDeque::new(), FxHashSet::default(), Vec::new());
+        for side in &candidate.equation.sides {
+            mentions(candidate.instance, side, &mut |member| reached.push_back(member));
         }
-        self.report.errors.push(problem);
+        while let Some(member) = reached.pop_front() {
+            let set = self.network.set(member);
+            match self.sets.get(&set) {
+                _ if !seen.insert(set) => {}
+                Some(&Set { owner, kind: Kind::Algebraic(value), .. }) => {
+                    mentions(self.network.instance(owner), value, &mut |member| reached.push_back(member));
+                }
+                Some(_) => {}
+                None => undefined.push(member),
+            }
+        }
+        undefined
     }
 
     fn check_states(&mut self) {
@@ -265,7 +289,7 @@ impl<'a> Analysis<'a, '_> {
                     let title = self.network.title(member);
                     let message =
                         format!("the derivative of `{title}` is used, but no equation has it alone on a side");
-                    self.report.errors.push(problem(at, message).help("implicit equations (DAEs) are not supported"));
+                    self.report.errors.push(problem(at, message).help(IMPLICIT));
                 }
             }
         }

@@ -34,7 +34,7 @@ pub struct Instance {
 
 /// One variable of one instance.
 pub struct Member {
-    pub instance: usize,
+    instance: usize,
     /// `None` if they are faulty.
     pub units: Option<Units>,
     /// The first of the members that are connected to it, which stands for them all.
@@ -64,13 +64,17 @@ impl Network {
         Ok(network)
     }
 
+    pub fn instance(&self, member: usize) -> &Instance {
+        &self.instances[self.members[member].instance]
+    }
+
     pub fn declaration(&self, member: usize) -> &Entry<Declaration> {
-        let instance = &self.instances[self.members[member].instance];
+        let instance = self.instance(member);
         &instance.component.variables.entries[member - instance.first]
     }
 
     pub fn title(&self, member: usize) -> String {
-        format!("{}.{}", self.instances[self.members[member].instance].name, self.declaration(member).name)
+        format!("{}.{}", self.instance(member).name, self.declaration(member).name)
     }
 
     pub fn set(&self, member: usize) -> usize {
@@ -124,13 +128,16 @@ impl Network {
 
     /// Union-find, in which a member always points to an earlier one or to itself.
     fn join(&mut self, links: &[Link], report: &mut Report) {
-        for &Link { members: [a, b], is_allowed, ref location } in links {
+        for &Link { members: [a, b], is_closed, ref location } in links {
             if let Err(cause) = self.conversion(a, b) {
                 report.error(location, format!("cannot connect {} to {}: {cause}", self.describe(a), self.describe(b)));
             }
-            if !is_allowed {
+            if is_closed {
                 let (a, b) = (self.title(a), self.title(b));
-                report.warn(location, format!("`{a}` and `{b}` are connected although their interfaces do not match"));
+                report.warn(
+                    location,
+                    format!("`{a}` and `{b}` are connected although one has no interface to the other"),
+                );
             }
             let [a, b] = [a, b].map(|mut member| {
                 while self.set(member) != member {
@@ -149,7 +156,7 @@ impl Network {
 
 struct Link {
     members: [usize; 2],
-    is_allowed: bool,
+    is_closed: bool,
     location: Location,
 }
 
@@ -269,9 +276,9 @@ impl Builder<'_> {
                 Some((instance.first + index, if is_parent[end] { private } else { public }))
             });
             if let [Some((a, from)), Some((b, to))] = ends {
-                let is_open = from != Interface::Closed && to != Interface::Closed;
-                let is_allowed = is_hidden || (is_open && (from != to || from == Interface::Open));
-                self.links.push(Link { members: [a, b], is_allowed, location: location.clone() });
+                // Directions are not checked, since generated models routinely relay one input to another.
+                let is_closed = !is_hidden && [from, to].contains(&Interface::Closed);
+                self.links.push(Link { members: [a, b], is_closed, location: location.clone() });
             } else {
                 self.network.doubtful.extend(ends.into_iter().flatten().map(|(member, _)| member));
             }
