@@ -1,1 +1,41 @@
 //! Steps a compiled plan on any device.
+//!
+//! The engine knows only [`blastema_device::Device`]. It queues launches without waiting, marks every point between
+//! steps, and looks at the device a few times a second, for recorded rows and for failures.
+
+mod clock;
+mod exact_sum;
+mod results;
+mod simulation;
+mod stepping;
+
+use std::io;
+
+use blastema_device::DeviceError;
+use blastema_model::Probe;
+pub use clock::step_count;
+pub use results::Statistics;
+pub use simulation::Simulation;
+pub use stepping::{Observer, Schedule};
+
+/// An instance's first NaN or infinity.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Failure {
+    pub probe: Probe,
+    /// The step that produced it, counting from 1; 0 for an initial value.
+    pub step: u64,
+    /// The time at the end of that step.
+    pub time: f64,
+    /// Whether a delay that reached beyond its history may be the cause.
+    pub delayed: bool,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum RunError {
+    #[error(transparent)]
+    Device(#[from] DeviceError),
+    #[error(transparent)]
+    Output(#[from] io::Error),
+    #[error("a value of instance {} is not finite at time {}", .0.probe.instance, .0.time)]
+    NonFinite(Failure),
+}

@@ -1,0 +1,171 @@
+//! From graph nodes to kernel operations, one for one.
+
+use blastema_kernel::{BinaryOp, Term, Type, UnaryOp};
+use blastema_model::{ClassId, Grid, VariableId};
+
+use super::writer::{Site, Writer};
+use crate::deep;
+use crate::equations::graph::{Column, Id, Leaf, Op, Side, StageFact};
+use crate::layout::Field;
+use crate::schedule::View;
+
+impl<'b> Writer<'_, 'b> {
+    pub fn variable(&mut self, site: &mut Site<'b>, variable: VariableId) -> Term<'b> {
+        self.value(site, self.generator.equations.value(site.class, variable))
+    }
+
+    pub fn value(&mut self, site: &mut Site<'b>, id: Id) -> Term<'b> {
+        site.known(id).unwrap_or_else(|| {
+            let term = deep(|| self.compute(site, id));
+            site.learn(id, term);
+            term
+        })
+    }
+
+    /// The node's value if it is the same for all instances for as long as this kernel is used.
+    fn uniform(&self, class: ClassId, id: Id) -> Option<f64> {
+        let fixed = self.now.view == View::Start || self.generator.equations.class(class).graph.is_invariant(id);
+        fixed.then(|| self.generator.uniforms.at_start(class, id)).flatten()
+    }
+
+    fn compute(&mut self, site: &mut Site<'b>, id: Id) -> Term<'b> {
+        let (b, class) = (self.b, site.class);
+        let graph = &self.generator.equations.class(class).graph;
+        let (op, operands) = (graph.op(id), graph.operands(id));
+        match (op, self.uniform(class, id)) {
+            (Op::Literal(value), _) => return b.constant(value),
+            (_, Some(value)) if graph.is_condition(id) => return b.constant(value != 0.0),
+            (_, Some(value)) => return *self.parameters.entry((class, id)).or_insert_with(|| b.parameter(value)),
+            (_, None) if self.now.view != View::Start && graph.is_invariant(id) && !self.is_cheap(class, id) => {
+                return self.stored_invariant(site, id);
+            }
+            _ => {}
+        }
+        match (op, operands) {
+            (Op::Leaf(_) | Op::Delay(_), _) if self.now.view == View::Start => self.leaf_at_start(site, op),
+            (Op::Leaf(leaf), _) => self.leaf(site, leaf),
+            (Op::Select | Op::Guarded, &[condition, then, otherwise]) => {
+                if let Some(holds) = self.uniform(class, condition) {
+                    return self.value(site, if holds != 0.0 { then } else { otherwise });
+                }
+                let (condition, then) = (self.value(site, condition), self.value(site, then));
+                if op == Op::Select {
+                    return condition.select(then, self.value(site, otherwise));
+                }
+                let result = b.local_from(then);
+                b.rarely(!condition, || b.set(result, site.scoped(|site| self.value(site, otherwise))));
+                b.get(result)
+            }
+            _ => {
+                let x: Vec<Term> = operands.iter().map(|&operand| self.value(site, operand)).collect();
+                match op {
+                    Op::Unary(op) => x[0].unary(op),
+                    Op::Binary(op) => x[0].binary(op, x[1]),
+                    Op::Compare(comparison) => x[0].compare(comparison, x[1]),
+                    Op::Fma => x[0].fma(x[1], x[2]),
+                    Op::Call(function) => b.call(function, &x),
+                    Op::Delay(variable) => self.delayed(site, variable, x[0]),
+                    Op::Indicator => x[0].convert(Type::F64),
+                    Op::Literal(_) | Op::Leaf(_) | Op::Select | Op::Guarded => unreachable!("matched above"),
+                }
+            }
+        }
+    }
+
+    /// Whether an invariant is better recomputed from one that is stored anyway than given a column of its own.
+    fn is_cheap(&self, class: ClassId, id: Id) -> bool {
+        let graph = &self.generator.equations.class(class).graph;
+        let differing = graph.operands(id).iter().filter(|&&operand| self.uniform(class, operand).is_none()).count();
+        match graph.op(id) {
+            Op::Leaf(Leaf::Data(_)) => true,
+            Op::Unary(UnaryOp::Negate) | Op::Binary(BinaryOp::Add | BinaryOp::Subtract | BinaryOp::Multiply) => {
+                differing == 1
+            }
+            _ => false,
+        }
+    }
+
+    fn stored_invariant(&mut self, site: &Site<'b>, id: Id) -> Term<'b> {
+        if !self.generator.equations.class(site.class).graph.is_condition(id) {
+            return self.load(site, Field::Invariant(id));
+        }
+        let (word, bit) = self.generator.layout.flag(site.class, id);
+        (self.load(site, word) & (1_i64 << bit)).differs(0)
+    }
+
+    pub fn column(&mut self, site: &Site<'b>, column: Column) -> Term<'b> {
+        match site.locals.get(&column) {
+            Some(&local) => self.b.get(local),
+            None => self.load(site, Field::Column(column)),
+        }
+    }
+
+    fn leaf(&mut self, site: &mut Site<'b>, leaf: Leaf) -> Term<'b> {
+        let (b, stage) = (self.b, self.now.stage);
+        match leaf {
+            Leaf::Time => self.now.time,
+            Leaf::Elapsed | Leaf::Step => self.step_size,
+            Leaf::Stage(StageFact::IsFirst) => stage.equals(0),
+            Leaf::Stage(StageFact::IsLast) => stage.equals(3),
+            Leaf::Stage(StageFact::Weight) => (stage.equals(0) | stage.equals(3)).select(b.constant(1.0), 2.0),
+            Leaf::Stage(StageFact::NextFraction) => stage.equals(2).select(b.constant(1.0), 0.5),
+            Leaf::Instance => site.index.convert(Type::F64),
+            Leaf::Data(column) => self.load(site, Field::Data(column)),
+            Leaf::HasNeighbour(side) => self.has_neighbour(site, side),
+            Leaf::Stored(column) => self.column(site, column),
+            Leaf::Earlier(held) => self.column(site, Column::Value(held)),
+            Leaf::Held(held) => self.held(site, held),
+            Leaf::NeighbourState(state, side) => {
+                let next = Site::new(site.class, self.beside(site, side));
+                self.column(&next, Column::Value(state))
+            }
+            Leaf::Link(link) => self.link(site, link),
+            Leaf::Constant(_) | Leaf::NeighbourConstant(..) => unreachable!("a parameter or a stored invariant"),
+        }
+    }
+
+    fn leaf_at_start(&mut self, site: &mut Site<'b>, op: Op) -> Term<'b> {
+        let starts = &self.generator.equations.class(site.class).starts;
+        match (op, op.variable_read()) {
+            (Op::Leaf(Leaf::NeighbourConstant(_, side) | Leaf::NeighbourState(_, side)), Some(variable)) => {
+                let index = self.has_neighbour(site, side).select(self.beside(site, side), site.index);
+                self.value(&mut Site::new(site.class, index), starts[variable.index()])
+            }
+            (_, Some(variable)) => self.value(site, starts[variable.index()]),
+            (Op::Leaf(leaf), None) => self.leaf(site, leaf),
+            _ => unreachable!("a delay reads a variable"),
+        }
+    }
+
+    fn held(&mut self, site: &mut Site<'b>, held: VariableId) -> Term<'b> {
+        if self.now.view == View::Stored {
+            return self.column(site, Column::Value(held));
+        }
+        let fresh = self.value(site, self.generator.equations.class(site.class).definitions[held.index()]);
+        // One that is not kept is read only inside others that are, where the first stage discards it.
+        if self.now.view == View::Staged && self.generator.scheduler.is_kept(site.class, held) {
+            self.now.stage.equals(0).select(self.column(site, Column::Value(held)), fresh)
+        } else {
+            fresh
+        }
+    }
+
+    /// The distance to the next cell along an axis and the number of cells on it.
+    fn axis(&self, site: &Site<'b>, side: Side) -> (u64, u64) {
+        let grid = self.generator.equations.model.class(site.class).grid.unwrap_or(Grid { shape: [1; 3] });
+        (grid.stride(side.axis.into()), grid.shape[usize::from(side.axis)])
+    }
+
+    fn beside(&self, site: &Site<'b>, side: Side) -> Term<'b> {
+        match self.axis(site, side) {
+            (_, 1) => site.index,
+            (stride, _) => site.index + self.b.parameter(if side.forward { stride as i64 } else { -(stride as i64) }),
+        }
+    }
+
+    fn has_neighbour(&self, site: &Site<'b>, side: Side) -> Term<'b> {
+        let (stride, cells) = self.axis(site, side);
+        let position = site.index / self.size(stride) % self.size(cells);
+        position.differs(self.size(if side.forward { cells - 1 } else { 0 }))
+    }
+}

@@ -1,0 +1,39 @@
+//! Notices each instance's first non-finite value, at the cost of one operation for each value written.
+
+use blastema_kernel::{AtomicOp, Local, Term};
+use blastema_model::VariableId;
+
+use super::writer::{Site, Writer};
+use crate::layout::Field;
+use crate::plan::FailureCode;
+
+impl<'b> Writer<'_, 'b> {
+    /// Sets `failure` to the code of the first non-finite value, unless it holds a code already.
+    pub fn watch(&self, failure: Local, steps_done: Term<'b>, values: &[(VariableId, Term<'b>)]) {
+        let b = self.b;
+        if values.is_empty() {
+            return;
+        }
+        // Zero times anything is zero, but for a NaN or an infinity.
+        let zero = values.iter().fold(b.constant(0.0), |zero, (_, value)| value.fma(0.0, zero));
+        b.rarely(zero.differs(0.0), || {
+            let first = values.iter().rev().fold(b.constant(0_i64), |later, &(variable, value)| {
+                value.abs().lt(f64::INFINITY).select(later, i64::from(variable.0))
+            });
+            let code = ((steps_done << i64::from(FailureCode::VARIABLE_BITS)) | first) + 1;
+            b.set(failure, b.get(failure).equals(0).select(code, b.get(failure)));
+        });
+    }
+
+    /// Records `failure`, if it holds a code and the instance has not failed before.
+    pub fn report(&mut self, site: &Site<'b>, failure: Local) {
+        let (b, code) = (self.b, self.b.get(failure));
+        b.rarely(code.differs(0), || {
+            b.when(self.load(site, Field::Failure).equals(0), || {
+                self.store(site, Field::Failure, code);
+                let (count, index) = self.address(self.generator.failure_count.at(0), b.constant(0_i64));
+                b.atomic(AtomicOp::Add, count, index, 1);
+            });
+        });
+    }
+}

@@ -1,0 +1,156 @@
+//! The kernels that advance a class: load its columns, update them in registers, store them.
+
+use std::collections::BTreeSet;
+
+use blastema_kernel::{BinaryOp, Local, Op, Statement, Term, Type};
+use blastema_model::ClassId;
+
+use super::Generator;
+use super::writer::{Site, Writer};
+use crate::equations::Pass;
+use crate::equations::graph::Column;
+use crate::layout::{Field, Region};
+use crate::plan::{Action, Call};
+use crate::schedule::{Schedule, Segment, View};
+
+const STAGES: u8 = 4;
+
+impl Generator<'_> {
+    /// The actions of a step, and an estimate of their operations.
+    pub fn step(&mut self, schedule: &Schedule) -> (Vec<Action>, f64) {
+        let (mut actions, mut operations) = (Vec::new(), 0.0);
+        for segment in &schedule.segments {
+            let first = segment.passes[0];
+            let mut once = self.publish(self.scheduler.view(first), Some(first), &segment.phases);
+            let mut swaps = Vec::new();
+            for class in self.equations.model.class_ids() {
+                let equations = self.equations.class(class);
+                if segment.passes.iter().any(|&pass| equations.writes_in(pass).next().is_some()) {
+                    let call = self.kernel(class, "step", |w| swaps.extend(w.advance(class, segment, schedule.loops)));
+                    once.push(Action::Run(call));
+                }
+            }
+            let staged = segment.passes.iter().any(|&pass| self.scheduler.view(pass) == View::Staged);
+            for action in &once {
+                let Action::Run(call) = action else { continue };
+                let each = count_operations(&self.kernels[call.kernel.0 as usize].body.block);
+                operations += each * call.items as f64 * if staged { STAGES.into() } else { 1.0 };
+            }
+            once.extend(swaps);
+            for stage in 0..if segment.by_stage { STAGES } else { 1 } {
+                actions.extend(once.iter().cloned().map(|action| match action {
+                    Action::Run(call) => Action::Run(Call { stage, ..call }),
+                    swap => swap,
+                }));
+            }
+        }
+        (actions, operations)
+    }
+}
+
+fn count_operations(block: &[Statement]) -> f64 {
+    let count = |statement: &Statement| match statement {
+        Statement::Rarely { .. } | Statement::Let(_, Op::Constant(_) | Op::Parameter(_) | Op::Get(_)) => 0.0,
+        Statement::Let(_, Op::Call(..)) => 16.0,
+        Statement::Let(_, Op::Binary(BinaryOp::Divide, ..)) => 4.0,
+        _ => 1.0 + statement.blocks().into_iter().map(|inner| count_operations(inner)).sum::<f64>(),
+    };
+    block.iter().map(count).sum()
+}
+
+impl<'b> Writer<'_, 'b> {
+    /// Writes a segment's kernel, and returns the swap that must follow it, if any.
+    fn advance(&mut self, class: ClassId, segment: &Segment, loops: bool) -> Option<Action> {
+        let (b, equations, scheduler) = (self.b, self.generator.equations.class(class), self.generator.scheduler);
+        let (mut read, mut written) = (BTreeSet::new(), BTreeSet::new());
+        for &pass in &segment.passes {
+            read.extend(scheduler.needs(scheduler.view(pass), class, equations.writes_in(pass).map(|w| w.value)).own);
+            written.extend(equations.writes_in(pass).filter(|_| pass != Pass::Remember).map(|write| write.column));
+        }
+        let shared: BTreeSet<Column> = self.generator.layout.shared_columns(class).collect();
+        let swaps = !written.is_disjoint(&shared);
+        if swaps {
+            read.extend(shared.difference(&written));
+            written.extend(&shared);
+        }
+        let in_memory = |column: &&Column| segment.by_stage || matches!(column, Column::Value(_));
+
+        let (mut site, failure) = (self.own_site(class), b.local(Type::I64));
+        site.locals = read.union(&written).map(|&column| (column, b.local(Type::F64))).collect();
+        let mut compute = || {
+            for column in read.iter().filter(in_memory) {
+                b.set(site.locals[column], self.load(&site, Field::Column(*column)));
+            }
+            let given = self.arguments;
+            if loops {
+                let reading = b.local_from(given.reading);
+                b.count(given.step, given.end, |step| {
+                    self.one_step(&mut site, segment, step, b.get(reading), failure);
+                    b.set(reading, self.next_reading(b.get(reading)));
+                });
+            } else {
+                self.one_step(&mut site, segment, given.step, given.reading, failure);
+            }
+        };
+        // Appending to a history is a store, which cannot be taken back.
+        let remembers =
+            segment.passes.contains(&Pass::Remember) && equations.writes_in(Pass::Remember).next().is_some();
+        if remembers {
+            compute()
+        } else {
+            b.attempt(compute)
+        }
+
+        for column in written.iter().filter(in_memory) {
+            let mut place = self.generator.layout.place(class, Field::Column(*column));
+            if shared.contains(column) {
+                place.buffer = self.generator.layout.region(class, Region::Back);
+            }
+            self.store_to(place, site.index, b.get(site.locals[column]));
+        }
+        if !written.is_empty() {
+            self.report(&site, failure);
+        }
+        let layout = &mut self.generator.layout;
+        swaps.then(|| Action::Swap(layout.region(class, Region::Front), layout.region(class, Region::Back)))
+    }
+
+    fn one_step(&mut self, site: &mut Site<'b>, segment: &Segment, step: Term<'b>, reading: Term<'b>, failure: Local) {
+        let (b, equations) = (self.b, self.generator.equations.class(site.class));
+        for &pass in segment.passes.iter().filter(|&&pass| equations.writes_in(pass).next().is_some()) {
+            let view = self.generator.scheduler.view(pass);
+            let given_stage = self.arguments.stage;
+            let mut run = |stage| {
+                self.enter(view, Some(pass), step, reading, stage);
+                site.scoped(|site| self.pass(site, pass));
+            };
+            if view == View::Staged && !segment.by_stage {
+                b.count(0, i64::from(STAGES), run)
+            } else {
+                run(given_stage)
+            }
+
+            let changed = equations.writes_in(pass).filter_map(|write| match write.column {
+                Column::Value(variable) if pass != Pass::Remember => {
+                    Some((variable, b.get(site.locals[&write.column])))
+                }
+                _ => None,
+            });
+            self.watch(failure, step + 1, &changed.collect::<Vec<_>>());
+        }
+    }
+
+    fn pass(&mut self, site: &mut Site<'b>, pass: Pass) {
+        let writes = self.generator.equations.class(site.class).writes_in(pass);
+        let values: Vec<_> = writes.map(|write| (write.column, self.value(site, write.value))).collect();
+        if pass == Pass::Remember {
+            self.remember(site, None, self.now.time);
+        }
+        for (column, value) in values {
+            match column {
+                Column::Value(variable) if pass == Pass::Remember => self.remember(site, Some(variable), value),
+                _ => self.b.set(site.locals[&column], value),
+            }
+        }
+    }
+}

@@ -1,0 +1,174 @@
+//! Where each class's values lie in device memory: a few buffers of columns, each given a place on first use.
+
+use std::collections::BTreeSet;
+
+use blastema_device::{BufferId, BufferRole, BufferSpec, Place};
+use blastema_kernel::Type;
+use blastema_model::{ClassId, ColumnId, Model, VariableId};
+use rustc_hash::FxHashMap;
+
+use crate::equations::graph::{Column, Id};
+use crate::plan::PlannedBuffer;
+
+/// Columns start on multiples of this many elements, which suits the widest vectors and a GPU's memory segments.
+const ALIGNMENT: u64 = 32;
+
+pub const FLAGS_PER_WORD: usize = 31;
+
+/// Something that each instance of a class has in memory.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Field {
+    Column(Column),
+    /// A number that never changes but differs between instances.
+    Invariant(Id),
+    /// A word of such conditions.
+    Flags(usize),
+    Data(ColumnId),
+    /// A ring of samples of a variable, or of their times, sample by sample.
+    History(Option<VariableId>),
+    /// A [`crate::FailureCode`].
+    Failure,
+}
+
+/// The buffers of a class.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Region {
+    /// Updated in place.
+    Private,
+    /// Read by other instances during the launch that updates it, so written to `Back`, which then takes its place.
+    Front,
+    Back,
+    Scratch,
+    Invariants,
+    Flags,
+    Data,
+    Indices,
+    /// The instances that rows record.
+    Recorded,
+    History,
+    Failures,
+}
+
+pub struct Layout<'a> {
+    model: &'a Model,
+    shared: &'a BTreeSet<(ClassId, Column)>,
+    step: f64,
+    pub buffers: Vec<PlannedBuffer>,
+    regions: FxHashMap<(ClassId, Region), BufferId>,
+    places: FxHashMap<(ClassId, Field), Place>,
+    /// By class, what initialisation must store.
+    pub invariants: Vec<Vec<Id>>,
+    pub flags: Vec<Vec<Id>>,
+}
+
+impl<'a> Layout<'a> {
+    pub fn new(model: &'a Model, shared: &'a BTreeSet<(ClassId, Column)>, step: f64) -> Self {
+        let none = vec![Vec::new(); model.classes.len()];
+        let (regions, places) = Default::default();
+        Self { model, shared, step, buffers: vec![], regions, places, invariants: none.clone(), flags: none }
+    }
+
+    pub fn add_buffer(&mut self, name: String, spec: BufferSpec) -> BufferId {
+        self.buffers.push(PlannedBuffer { name, spec, contents: vec![] });
+        BufferId(self.buffers.len() as u32 - 1)
+    }
+
+    pub fn region(&mut self, class: ClassId, region: Region) -> BufferId {
+        if let Some(&buffer) = self.regions.get(&(class, region)) {
+            return buffer;
+        }
+        let (element, role) = match region {
+            Region::Private | Region::Front | Region::Back | Region::History => (Type::F64, BufferRole::State),
+            Region::Failures => (Type::I64, BufferRole::State),
+            Region::Recorded => (Type::I64, BufferRole::Constant),
+            Region::Scratch => (Type::F64, BufferRole::Scratch),
+            Region::Invariants | Region::Data => (Type::F64, BufferRole::Constant),
+            Region::Flags | Region::Indices => (Type::I32, BufferRole::Constant),
+        };
+        let length =
+            if matches!(region, Region::Front | Region::Back) { self.margin(class).saturating_mul(2) } else { 0 };
+        let name = format!("{} {}", self.model.class(class).name, format!("{region:?}").to_lowercase());
+        let buffer = self.add_buffer(name, BufferSpec { element, length, role });
+        self.regions.insert((class, region), buffer);
+        buffer
+    }
+
+    /// Where the field of instance 0 lies.
+    pub fn place(&mut self, class: ClassId, field: Field) -> Place {
+        if let Some(&place) = self.places.get(&(class, field)) {
+            return place;
+        }
+        let stride = self.stride(class);
+        let place = match field {
+            Field::Column(column) if self.shared.contains(&(class, column)) => {
+                self.extend(class, Region::Back, stride);
+                let end = self.extend(class, Region::Front, stride);
+                end.buffer.at(end.element - self.margin(class))
+            }
+            Field::Column(Column::Value(_)) => self.extend(class, Region::Private, stride),
+            Field::Column(_) => self.extend(class, Region::Scratch, stride),
+            Field::Invariant(id) => {
+                self.invariants[class.index()].push(id);
+                self.extend(class, Region::Invariants, stride)
+            }
+            Field::Flags(_) => self.extend(class, Region::Flags, stride),
+            Field::Data(column) => self.append(class, Region::Data, &self.model.class(class).columns[column.index()]),
+            Field::History(_) => self.extend(class, Region::History, self.history_length(class)),
+            Field::Failure => self.extend(class, Region::Failures, stride),
+        };
+        self.places.insert((class, field), place);
+        place
+    }
+
+    /// The word and the bit that hold an invariant condition.
+    pub fn flag(&mut self, class: ClassId, condition: Id) -> (Field, usize) {
+        let flags = &mut self.flags[class.index()];
+        let position = flags.iter().position(|&flag| flag == condition).unwrap_or_else(|| {
+            flags.push(condition);
+            flags.len() - 1
+        });
+        (Field::Flags(position / FLAGS_PER_WORD), position % FLAGS_PER_WORD)
+    }
+
+    /// Adds values that the host supplies.
+    pub fn append<T: bytemuck::Pod>(&mut self, class: ClassId, region: Region, values: &[T]) -> Place {
+        let place = self.extend(class, region, values.len() as u64);
+        self.buffers[place.buffer.0 as usize].contents.extend_from_slice(bytemuck::cast_slice(values));
+        place
+    }
+
+    pub fn shared_columns(&self, class: ClassId) -> impl Iterator<Item = Column> + use<'a> {
+        let from = self.shared.range((class, Column::Value(VariableId(0)))..);
+        from.take_while(move |(owner, _)| *owner == class).map(|&(_, column)| column)
+    }
+
+    /// How many samples a class's histories keep: its longest delay, and some to spare at both ends.
+    pub fn history_samples(&self, class: ClassId) -> u64 {
+        let longest = self.model.class(class).variables.iter().filter_map(|v| v.max_delay).fold(0.0, f64::max);
+        ((longest / self.step).ceil() as u64).saturating_add(4)
+    }
+
+    pub fn history_length(&self, class: ClassId) -> u64 {
+        self.history_samples(class).saturating_mul(self.model.class(class).instances)
+    }
+
+    fn extend(&mut self, class: ClassId, region: Region, elements: u64) -> Place {
+        let buffer = self.region(class, region);
+        let length = &mut self.buffers[buffer.0 as usize].spec.length;
+        buffer.at(std::mem::replace(length, length.saturating_add(elements)))
+    }
+
+    /// An odd multiple of the alignment, so that one instance's columns fall into different cache sets.
+    fn stride(&self, class: ClassId) -> u64 {
+        let instances = self.model.class(class).instances;
+        if instances < ALIGNMENT { instances } else { (instances.div_ceil(ALIGNMENT) | 1).saturating_mul(ALIGNMENT) }
+    }
+
+    /// Room before and after a grid's shared columns, so that every cell may load its neighbours' contiguously and
+    /// then discard those beyond the border.
+    fn margin(&self, class: ClassId) -> u64 {
+        let Some(grid) = self.model.class(class).grid else { return 0 };
+        let farthest = (0..3).filter(|&axis| grid.shape[axis] > 1).map(|axis| grid.stride(axis)).max().unwrap_or(0);
+        farthest.div_ceil(ALIGNMENT).saturating_mul(ALIGNMENT)
+    }
+}

@@ -1,0 +1,183 @@
+//! A compiled model: buffers, kernels, and the launches that initialise it, step it and read it out.
+
+use std::fmt::{self, Display, Formatter};
+
+use blastema_device::{BufferId, BufferSpec, KernelId, Place};
+use blastema_kernel::{Kernel, Scalar};
+use blastema_model::{ClassId, Clock, NonFinite, Probe, VariableId};
+
+pub struct Plan {
+    /// Indexed by [`KernelId`]. All take [`Arguments`].
+    pub kernels: Vec<Kernel>,
+    /// Indexed by [`BufferId`].
+    pub buffers: Vec<PlannedBuffer>,
+    pub clock: Clock,
+    pub step_size: f64,
+    pub non_finite: NonFinite,
+    pub start: Vec<Action>,
+    pub step: Vec<Action>,
+    /// Whether one run of `step` may take any number of steps.
+    pub loops: bool,
+    /// To run before any readout.
+    pub publish: Vec<Action>,
+    pub readouts: Vec<Readout>,
+    /// The columns of a row, each with its position among the values that the readouts write.
+    pub probes: Vec<(Probe, u64)>,
+    /// How many values the readouts write for a row, one after another.
+    pub row_length: u64,
+    /// Where readouts write: at least one row, and at least one instance of any readout.
+    pub outputs: BufferId,
+    /// One `I64`: how many instances have failed.
+    pub failure_count: BufferId,
+    /// Indexed by [`ClassId`].
+    pub classes: Vec<ClassPlan>,
+    /// Everything that a step needs from the steps before it.
+    pub persistent: Vec<Span>,
+    /// Instance 0's voltage in a tissue, otherwise the first state, wherever that may be between steps.
+    pub first_state: Vec<Place>,
+    pub(crate) operations_per_step: f64,
+}
+
+pub struct PlannedBuffer {
+    pub name: String,
+    pub spec: BufferSpec,
+    /// What the host writes at its start.
+    pub contents: Vec<u8>,
+}
+
+#[derive(Clone)]
+pub enum Action {
+    Run(Call),
+    /// From here on, each id means the buffer that the other meant.
+    Swap(BufferId, BufferId),
+}
+
+#[derive(Clone)]
+pub struct Call {
+    pub kernel: KernelId,
+    pub items: u64,
+    pub buffers: Vec<BufferId>,
+    /// Of RK4, where each stage is a launch.
+    pub stage: u8,
+}
+
+/// Writes some variables of some instances of a class to [`Plan::outputs`], variable by variable.
+pub struct Readout {
+    pub class: ClassId,
+    pub variables: Vec<VariableId>,
+    /// Its items are the instances that rows record, which may be none.
+    pub call: Call,
+}
+
+pub struct ClassPlan {
+    pub instances: u64,
+    pub states: Vec<(VariableId, Place)>,
+    /// A column of [`FailureCode`]s, unless nothing in the class can fail.
+    pub failures: Option<Place>,
+    /// The variables that a delay beyond its history would make fail.
+    pub delayed: Vec<VariableId>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Span {
+    pub from: Place,
+    pub length: u64,
+}
+
+/// What every launch is told.
+#[derive(Clone, Copy, Default)]
+pub struct Arguments {
+    /// How many steps are complete.
+    pub step: u64,
+    /// How many will be after the launch.
+    pub end: u64,
+    /// The time under an accumulated clock; `step` under a counted one.
+    pub reading: f64,
+    pub stage: u8,
+    pub window: Window,
+}
+
+/// What a readout reads and where it writes.
+#[derive(Clone, Copy, Default)]
+pub struct Window {
+    /// The first of consecutive instances; `None` for those that rows record.
+    pub first: Option<u64>,
+    pub offset: u64,
+    /// The distance from one variable's values to the next's.
+    pub stride: u64,
+}
+
+impl Arguments {
+    pub fn scalars(&self) -> Vec<Scalar> {
+        let Window { first, offset, stride } = self.window;
+        let first = first.map_or(-1, |first| first as i64);
+        let integers = [self.step as i64, self.end as i64, self.stage.into(), first, offset as i64, stride as i64];
+        integers.into_iter().map(Scalar::from).chain([self.reading.into()]).collect()
+    }
+}
+
+/// An instance's first non-finite value. Stored as `1 + (step << VARIABLE_BITS | variable)`, with 0 for none.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct FailureCode {
+    /// How many steps were complete, counting the one that failed.
+    pub step: u64,
+    pub variable: VariableId,
+}
+
+impl FailureCode {
+    pub const VARIABLE_BITS: u32 = 22;
+    /// The most steps that a run may take.
+    pub const MOST_STEPS: u64 = 1 << 40;
+
+    pub fn decode(stored: i64) -> Option<Self> {
+        let code = (stored as u64).checked_sub(1)?;
+        let variable = VariableId((code % (1 << Self::VARIABLE_BITS)) as u32);
+        Some(Self { step: code >> Self::VARIABLE_BITS, variable })
+    }
+}
+
+impl Plan {
+    /// The device memory that it needs.
+    pub fn bytes(&self) -> u64 {
+        self.buffers.iter().map(|buffer| buffer.spec.bytes()).fold(0, u64::saturating_add)
+    }
+
+    /// An estimate of the arithmetic in one step of all instances.
+    pub fn operations_per_step(&self) -> f64 {
+        self.operations_per_step
+    }
+
+    /// 0 when steps loop inside the kernels.
+    pub fn launches_per_step(&self) -> f64 {
+        if self.loops { 0.0 } else { self.step.iter().filter(|action| matches!(action, Action::Run(_))).count() as f64 }
+    }
+
+    pub fn buffer(&self, id: BufferId) -> &PlannedBuffer {
+        &self.buffers[id.0 as usize]
+    }
+
+    fn print_call(&self, f: &mut Formatter, call: &Call) -> fmt::Result {
+        let name = &self.kernels[call.kernel.0 as usize].name;
+        let buffers: Vec<u32> = call.buffers.iter().map(|buffer| buffer.0).collect();
+        let stage = if call.stage > 0 { format!(", stage {}", call.stage + 1) } else { String::new() };
+        writeln!(f, "  kernel {} ({name}{stage}) on {} items, buffers {buffers:?}", call.kernel.0, call.items)
+    }
+}
+
+impl Display for Plan {
+    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
+        writeln!(f, "{} kernels; {} bytes in buffers:", self.kernels.len(), self.bytes())?;
+        for (id, PlannedBuffer { name, spec, .. }) in self.buffers.iter().enumerate() {
+            writeln!(f, "  {id}: {name}, {} x {:?}, {:?}", spec.length, spec.element, spec.role)?;
+        }
+        let step = if self.loops { "any number of steps" } else { "each step" };
+        for (title, actions) in [("start", &self.start), (step, &self.step), ("read out", &self.publish)] {
+            writeln!(f, "{title}:")?;
+            actions.iter().try_for_each(|action| match action {
+                Action::Run(call) => self.print_call(f, call),
+                Action::Swap(a, b) => writeln!(f, "  swap buffers {} and {}", a.0, b.0),
+            })?;
+        }
+        self.readouts.iter().try_for_each(|readout| self.print_call(f, &readout.call))
+    }
+}

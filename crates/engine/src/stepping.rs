@@ -1,0 +1,126 @@
+//! The main loop: batches of steps, with recorded rows collected on the device and delivered between batches.
+
+use std::io;
+use std::time::{Duration, Instant};
+
+use blastema_compiler::Window;
+use blastema_model::NonFinite;
+
+use crate::clock::Position;
+use crate::{Failure, RunError, Simulation};
+
+/// Batches grow until they take about this long. Their size changes no result.
+const BATCH_TIME: Duration = Duration::from_millis(50);
+
+/// A looping kernel that meets a rare case runs its steps again, slowly, so it should not take too many at once.
+const MOST_STEPS_PER_LAUNCH: u64 = 1024;
+
+#[derive(Clone, Debug, Default)]
+pub struct Schedule {
+    /// The step count at which to stop.
+    pub steps: u64,
+    /// Rows are recorded after this many steps and then after every `row_every`; not at all without that.
+    pub first_row: u64,
+    pub row_every: Option<u64>,
+    /// Whether to carry on when instances fail, which makes sense only if they are independent.
+    pub survive_failures: bool,
+}
+
+pub trait Observer {
+    /// Receives the plan's probes at one time.
+    fn row(&mut self, time: f64, values: &[f64]) -> io::Result<()>;
+
+    /// Called several times a second, and at the end, once all rows up to `step` are delivered.
+    fn progress(&mut self, step: u64) -> io::Result<()>;
+}
+
+impl Schedule {
+    /// The first row that is due at or after a step.
+    fn next_row(&self, step: u64) -> Option<u64> {
+        let every = self.row_every?.max(1);
+        self.first_row.checked_add(step.saturating_sub(self.first_row).div_ceil(every).checked_mul(every)?)
+    }
+}
+
+impl Simulation<'_> {
+    /// Runs from the present step until the device has finished the last. A row that is due at the present step
+    /// is recorded only at step 0, since an earlier call has delivered any other.
+    pub fn run(&mut self, schedule: &Schedule, observer: &mut dyn Observer) -> Result<(), RunError> {
+        let capacity = (self.plan.buffer(self.plan.outputs).spec.length / self.plan.row_length.max(1)) as usize;
+        let mut waiting = Vec::new();
+        if self.step() == 0 && schedule.next_row(0) == Some(0) {
+            self.record(&mut waiting)?;
+        }
+        // Enough to be worth a launch, and little enough to take no time worth noticing on any device.
+        let mut batch = ((2e9 / self.plan.operations_per_step()) as u64).clamp(4, 256);
+        let mut reported = Instant::now();
+        loop {
+            let (began, first) = (Instant::now(), self.step());
+            let end = schedule.steps.min(first.saturating_add(batch));
+            while self.step() < end && waiting.len() < capacity {
+                let row = schedule.next_row(self.step() + 1);
+                let most = if self.plan.loops { MOST_STEPS_PER_LAUNCH } else { 1 };
+                self.advance((end.min(row.unwrap_or(end)) - self.step()).min(most))?;
+                if row == Some(self.step()) {
+                    self.record(&mut waiting)?;
+                }
+            }
+            self.deliver(std::mem::take(&mut waiting), schedule, observer)?;
+
+            let done = self.step() >= schedule.steps;
+            if done || reported.elapsed() >= BATCH_TIME / 2 {
+                observer.progress(self.step())?;
+                reported = Instant::now();
+            }
+            if done {
+                return Ok(self.device.finish()?);
+            }
+            let growth = (BATCH_TIME.as_secs_f64() / began.elapsed().as_secs_f64()).min(16.0);
+            let least = if self.plan.loops { 16 } else { 1 };
+            batch = (((self.step() - first) as f64 * growth) as u64).max(least);
+        }
+    }
+
+    /// Queues the present row, behind those that are waiting.
+    fn record(&mut self, waiting: &mut Vec<Position>) -> Result<(), RunError> {
+        let mut offset = waiting.len() as u64 * self.plan.row_length;
+        self.perform(&self.plan.publish, 0)?;
+        for readout in self.plan.readouts.iter().filter(|readout| readout.call.items > 0) {
+            let items = readout.call.items;
+            self.launch(&readout.call, items, 0, Window { first: None, offset, stride: items })?;
+            offset += items * readout.variables.len() as u64;
+        }
+        waiting.push(self.position);
+        Ok(())
+    }
+
+    /// Waits for the device and hands over the rows from before any failure.
+    fn deliver(
+        &mut self,
+        rows: Vec<Position>,
+        schedule: &Schedule,
+        observer: &mut dyn Observer,
+    ) -> Result<(), RunError> {
+        let plan = self.plan;
+        let failed = self.failure_count()? > 0 && !schedule.survive_failures;
+        let mut failure = if failed { self.first_failure()? } else { None };
+        let count = rows.len() as u64 * plan.row_length;
+        let values: Vec<f64> = if count > 0 { self.read(plan.outputs.at(0), 0, count)? } else { vec![] };
+        let strict = plan.non_finite == NonFinite::Fails && !schedule.survive_failures;
+        let mut row = Vec::with_capacity(plan.probes.len());
+        for (position, start) in rows.into_iter().zip((0..).map(|k| k * plan.row_length)) {
+            if failure.is_some_and(|failure| failure.step <= position.step) {
+                break;
+            }
+            row.clear();
+            row.extend(plan.probes.iter().map(|&(_, offset)| values[(start + offset) as usize]));
+            if let Some(column) = row.iter().position(|value| strict && !value.is_finite()) {
+                let probe = plan.probes[column].0;
+                failure = Some(Failure { probe, step: position.step, time: position.time(), delayed: false });
+                break;
+            }
+            observer.row(position.time(), &row)?;
+        }
+        failure.map_or(Ok(()), |failure| Err(RunError::NonFinite(failure)))
+    }
+}
