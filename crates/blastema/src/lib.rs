@@ -1,1 +1,43 @@
 //! Compiles physiological models for CPU vectors and GPUs, with the same bits on every device.
+//!
+//! A [`Job`] is a model or an experiment file, loaded and compiled. It runs on any device and hands its rows to a
+//! [`Listener`]. [`run_to_files`] does all of `blastema run`.
+//!
+//! ```
+//! use blastema::{DeviceRequest, Given, Job, Options, Purpose, Table};
+//!
+//! let options = Options { length: Some(Given::option("length", "1 ms".parse()?)), ..Options::default() };
+//! let job = Job::load("../../examples/action_potential.toml".as_ref(), options, Purpose::Traces)?;
+//! let mut table = Table::default();
+//! let summary = job.run(DeviceRequest::default(), &mut table)?;
+//! assert_eq!(job.study().columns[0].title, "membrane.V");
+//! assert_eq!((summary.steps, table.times.last()), (100, Some(&1.0)));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! Expressions are walked recursively, so call this library from a thread with [`STACK_BYTES`] of stack.
+
+mod csv;
+mod devices;
+mod estimate;
+mod files;
+mod finals;
+mod job;
+mod listing;
+mod outputs;
+mod run;
+mod summary;
+
+pub use blastema_diagnostics::{Problem, Problems};
+pub use blastema_experiment::{
+    Amount, Column, Equation, Formula, Given, Interval, Options, Purpose, Record, Study, method_named,
+};
+pub use blastema_model::Method;
+pub use devices::{DeviceChoice, DeviceRequest};
+pub use job::{Job, Stage};
+pub use outputs::{Outputs, Traces, run_to_files};
+pub use run::{Error, Event, Listener, Table};
+pub use summary::{Faults, Spread, Summary};
+
+/// Enough for the deepest expressions that the readers accept.
+pub const STACK_BYTES: usize = 256 << 20;

@@ -1,0 +1,126 @@
+//! The command line's grammar.
+
+use std::num::{NonZeroU64, NonZeroUsize};
+use std::path::PathBuf;
+
+use blastema::{
+    Amount, DeviceChoice, DeviceRequest, Equation, Given, Interval, Method, Options, Outputs, Problem, Record, Stage,
+    Traces, method_named,
+};
+use clap::{Args, Parser};
+
+/// Runs physiological models on CPU vectors and GPUs, with the same bits on every device.
+#[derive(Parser)]
+#[command(name = "blastema", version)]
+#[command(after_help = "Exit status: 0 done; 1 the input or the run failed; 2 a wrong call; 3 some cells failed.")]
+pub enum Command {
+    /// Run a model or an experiment
+    Run {
+        #[command(flatten)]
+        input: Input,
+        #[command(flatten)]
+        run: Run,
+    },
+    /// Load and compile only: report every problem, or the model's size, variables and units
+    Check {
+        #[command(flatten)]
+        input: Input,
+    },
+    /// Print a stage of the compiler; the text may change in any release
+    Emit {
+        #[command(flatten)]
+        input: Input,
+        /// What to print
+        #[arg(value_enum, default_value = "kernels")]
+        stage: Stage,
+    },
+}
+
+#[derive(Args)]
+pub struct Input {
+    /// A model (CellML, PHML, ISML) or an experiment (.toml); options override it
+    pub file: PathBuf,
+    /// The end time, such as 500 or "0.5 s"; a bare number is in the model's own unit
+    #[arg(long, value_name = "T", allow_negative_numbers = true)]
+    length: Option<Amount>,
+    /// The fixed time step
+    #[arg(long, value_name = "H", allow_negative_numbers = true)]
+    step: Option<Amount>,
+    /// euler, rk4 or rush-larsen
+    #[arg(long, value_name = "M", value_parser = method_named)]
+    method: Option<Method>,
+    /// Write a row at time 0 and then at this interval [default: every step]
+    #[arg(long, value_name = "T", allow_negative_numbers = true)]
+    every: Option<Amount>,
+    /// Write a row at time 0 and then every N steps
+    #[arg(long, value_name = "N", conflicts_with = "every")]
+    granularity: Option<NonZeroU64>,
+    /// A variable to write; repeat for more [default: the states]
+    #[arg(long, value_name = "NAME")]
+    record: Vec<String>,
+    /// Change a constant or an initial value, such as "membrane.V=-80 mV" or "sodium.g=default/2"; repeat for more
+    #[arg(long, value_name = "NAME=EXPR", value_parser = equation)]
+    set: Vec<Equation>,
+    /// Seed the model's random functions
+    #[arg(long, value_name = "N")]
+    seed: Option<u64>,
+}
+
+#[derive(Args)]
+pub struct Run {
+    /// auto, interpreter, cpu, gpu or gpu:N; all give the same bits
+    #[arg(long, value_name = "D", default_value = "auto")]
+    device: DeviceChoice,
+    /// Threads on the CPU [default: all cores]
+    #[arg(long, value_name = "N", value_parser = thread_count)]
+    threads: Option<NonZeroUsize>,
+    /// The CSV file for the traces, or - [default: standard output, unless there is a --summary]
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// A JSON file for the device, times, digest and final values
+    #[arg(long, value_name = "FILE")]
+    summary: Option<PathBuf>,
+}
+
+fn equation(text: &str) -> Result<Equation, Problem> {
+    let (name, formula) = text.split_once('=').ok_or_else(|| Problem::new("write it as NAME=EXPR"))?;
+    let name = name.trim();
+    Ok(Equation { name: name.to_owned(), formula: Given::option(format!("--set {name}"), formula.parse()?) })
+}
+
+fn thread_count(text: &str) -> Result<NonZeroUsize, &'static str> {
+    text.parse().ok().filter(|count: &NonZeroUsize| count.get() <= 4096).ok_or("expected a number from 1 to 4096")
+}
+
+impl Input {
+    pub fn options(&self) -> Options {
+        let given = |label, amount: &Option<Amount>| amount.clone().map(|amount| Given::option(label, amount));
+        Options {
+            length: given("--length", &self.length),
+            step: given("--step", &self.step),
+            method: self.method.map(|method| Given::option("--method", method)),
+            seed: self.seed,
+            set: self.set.clone(),
+            record: Record {
+                variables: self.record.iter().map(|name| Given::option("--record", name.clone())).collect(),
+                interval: given("--every", &self.every).map(Interval::Time).or(self.granularity.map(Interval::Steps)),
+                ..Record::default()
+            },
+        }
+    }
+}
+
+impl Run {
+    pub fn device(&self) -> DeviceRequest {
+        DeviceRequest { choice: self.device, threads: self.threads }
+    }
+
+    pub fn outputs(&self) -> Outputs {
+        let traces = match &self.output {
+            Some(path) if path.as_os_str() != "-" => Traces::File(path.clone()),
+            None if self.summary.is_some() => Traces::None,
+            _ => Traces::StandardOutput,
+        };
+        Outputs { traces, summary: self.summary.clone() }
+    }
+}

@@ -1,0 +1,115 @@
+//! From a file to a compiled plan.
+
+use std::path::{Path, PathBuf};
+use std::time::Instant;
+
+use blastema_compiler::{Plan, Request};
+use blastema_diagnostics::{Problem, Problems};
+use blastema_experiment::{Experiment, Options, Purpose, Study};
+
+use crate::finals;
+
+/// Stands in where a model is only inspected and no step is known.
+const NOMINAL_STEP: f64 = 0.01;
+
+/// A model or an experiment, compiled for no device in particular.
+pub struct Job {
+    pub(crate) study: Study,
+    pub(crate) purpose: Purpose,
+    pub(crate) request: Request,
+    pub(crate) plan: Plan,
+    pub(crate) steps: u64,
+    pub(crate) loading_seconds: f64,
+    inputs: Vec<PathBuf>,
+}
+
+/// A point on the way from equations to code.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Stage {
+    /// The equations after optimisation
+    Equations,
+    /// The kernels, in the language that all devices share
+    Kernels,
+    /// The buffers and the launches of a step
+    Schedule,
+    /// The C that the CPU back end compiles
+    C,
+    /// The CUDA that the GPU back end compiles
+    Cuda,
+}
+
+impl Job {
+    /// Loads a model, or an experiment if the name ends in `.toml`. `options` override the file.
+    pub fn load(path: &Path, options: Options, purpose: Purpose) -> Result<Self, Problems> {
+        let began = Instant::now();
+        let (study, inputs) = study(path, options, purpose)?;
+        let step = study.timing.step.unwrap_or(NOMINAL_STEP);
+        let steps = match study.timing.length.filter(|_| study.timing.step.is_some()) {
+            Some(length) => blastema_engine::step_count(study.model.clock, length, step)
+                .ok_or_else(|| Problem::new(format!("a length of {length:?} takes too many steps of {step:?}")))?,
+            None => 0,
+        };
+        let probes = study.columns.iter().map(|column| column.probe).collect();
+        let request =
+            Request { method: study.timing.method, step, probes, summaries: finals::variables(&study), optimise: true };
+        let plan = blastema_compiler::compile(&study.model, &request)?;
+        Ok(Self { study, purpose, request, plan, steps, loading_seconds: began.elapsed().as_secs_f64(), inputs })
+    }
+
+    /// The model with the experiment applied, the columns of its rows, and any warnings.
+    pub fn study(&self) -> &Study {
+        &self.study
+    }
+
+    /// Every file that was read.
+    pub fn inputs(&self) -> &[PathBuf] {
+        &self.inputs
+    }
+
+    /// The text may change in any release.
+    pub fn emit(&self, stage: Stage) -> Result<String, Problems> {
+        let kernels = &self.plan.kernels;
+        Ok(match stage {
+            Stage::Equations => blastema_compiler::equations(&self.study.model, &self.request)?,
+            Stage::Kernels => kernels.iter().map(|kernel| format!("{kernel}\n")).collect(),
+            Stage::Schedule => self.plan.to_string(),
+            Stage::C => blastema_cpu::source(kernels),
+            Stage::Cuda => blastema_cuda::source(kernels),
+        })
+    }
+}
+
+fn study(path: &Path, options: Options, purpose: Purpose) -> Result<(Study, Vec<PathBuf>), Problems> {
+    let is_experiment = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml"));
+    let (mut experiment, mut problems) = if is_experiment { Experiment::read(path) } else { Default::default() };
+    experiment.options = experiment.options.overridden_by(options);
+    let loaded = match &experiment.model {
+        Some(model) if !model.value.exists() => {
+            let message = format!("there is no model file `{}`", model.value.display());
+            let problem = Problem::new(message).help("the path is relative to the experiment file");
+            problems.push(problem.at(model.origin.location.clone()));
+            None
+        }
+        Some(model) => problems.note(blastema_formats::load(&model.value)),
+        None if is_experiment => None,
+        None => problems.note(blastema_formats::load(path)),
+    };
+
+    // A key that could not be read is not reported again as missing.
+    let purpose = if problems.is_empty() { purpose } else { Purpose::Inspection };
+    let applied = loaded.and_then(|mut loaded| {
+        let mut study = problems.note(experiment.apply(loaded.model, purpose, blastema_device::host_free_bytes()))?;
+        study.warnings.0.splice(0..0, loaded.warnings.0);
+        loaded.files.push(path.to_owned());
+        Some((study, loaded.files))
+    });
+    match applied {
+        Some(applied) if problems.is_empty() => Ok(applied),
+        _ => {
+            let line_in_file =
+                |problem: &Problem| problem.location.as_ref().filter(|at| *at.file == *path).map(|at| at.line);
+            problems.0.sort_by_key(|problem| line_in_file(problem).unwrap_or(u32::MAX));
+            Err(problems)
+        }
+    }
+}

@@ -1,0 +1,132 @@
+//! A run from an input file to output files.
+
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use blastema_diagnostics::{Problem, Problems};
+use blastema_experiment::{Column, Options, Purpose};
+
+use crate::csv::CsvWriter;
+use crate::files::{Destination, cannot_write};
+use crate::{DeviceRequest, Error, Event, Job, Listener, Summary};
+
+#[derive(Clone, Debug, Default)]
+pub struct Outputs {
+    pub traces: Traces,
+    pub summary: Option<PathBuf>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum Traces {
+    #[default]
+    None,
+    StandardOutput,
+    /// It grows as `FILE.partial`, and keeps that name if the run fails.
+    File(PathBuf),
+}
+
+/// Loads, checks that the outputs can be written, and runs.
+pub fn run_to_files(
+    input: &Path,
+    options: Options,
+    device: DeviceRequest,
+    outputs: &Outputs,
+    on_event: &mut dyn FnMut(Event),
+) -> Result<Summary, Error> {
+    let mut problems = Problems::default();
+    let traces = match &outputs.traces {
+        Traces::File(path) => problems.note(check_format(path).and_then(|()| Destination::new(path))),
+        _ => None,
+    };
+    let summary_file = outputs.summary.as_ref().and_then(|path| problems.note(Destination::new(path)));
+    let purpose = if outputs.traces == Traces::None { Purpose::Summary } else { Purpose::Traces };
+    let Some(job) = problems.note(Job::load(input, options, purpose)) else { return Err(problems.into()) };
+    check_distinct(job.inputs(), traces.iter().chain(&summary_file), &mut problems);
+    problems.or(())?;
+    job.study().warnings.0.iter().for_each(|warning| on_event(Event::Warning(warning)));
+
+    let columns = (purpose == Purpose::Traces).then_some(job.study().columns.as_slice());
+    let mut recorder = Recorder { destination: traces.as_ref(), columns, writer: None, on_event };
+    let result = job.run(device, &mut recorder);
+    let summary = recorder.finish(result)?;
+    if let Some(destination) = summary_file {
+        write_summary(&summary, &destination).map_err(|error| cannot_write(&destination.shown, &error))?;
+    }
+    Ok(summary)
+}
+
+fn check_format(path: &Path) -> Result<(), Problem> {
+    match path.extension().filter(|extension| !extension.eq_ignore_ascii_case("csv")) {
+        Some(extension) => Err(Problem::new(format!("`.{}` is not a supported output format", extension.display()))
+            .help(format!("write CSV, as in `{}`", path.with_extension("csv").display()))),
+        None => Ok(()),
+    }
+}
+
+fn check_distinct<'a>(inputs: &[PathBuf], outputs: impl Iterator<Item = &'a Destination>, problems: &mut Problems) {
+    let mut taken: Vec<_> = inputs.iter().filter_map(|path| Some((path.canonicalize().ok()?, "an input"))).collect();
+    for output in outputs {
+        if let Some((_, owner)) = taken.iter().find(|(path, _)| output.replaces().any(|own| own == path)) {
+            problems.push(Problem::new(format!("writing `{}` would overwrite {owner}", output.shown.display())));
+        }
+        taken.extend(output.replaces().map(|path| (path.clone(), "another output")));
+    }
+}
+
+fn write_summary(summary: &Summary, destination: &Destination) -> io::Result<()> {
+    let text = serde_json::to_string_pretty(summary)? + "\n";
+    destination.create()?.write_all(text.as_bytes())?;
+    destination.finish()
+}
+
+/// Opens its file only when stepping starts, so that a refused run leaves an earlier one's files alone.
+struct Recorder<'a> {
+    /// Standard output if absent.
+    destination: Option<&'a Destination>,
+    /// No traces if absent.
+    columns: Option<&'a [Column]>,
+    writer: Option<CsvWriter>,
+    on_event: &'a mut dyn FnMut(Event),
+}
+
+impl Listener for Recorder<'_> {
+    fn row(&mut self, time: f64, values: &[f64]) -> io::Result<()> {
+        self.writer.as_mut().map_or(Ok(()), |writer| writer.row(time, values))
+    }
+
+    fn event(&mut self, event: Event) -> io::Result<()> {
+        (self.on_event)(event);
+        if let (Event::Started { .. }, Some(columns)) = (event, self.columns) {
+            let output: Box<dyn Write> = match self.destination {
+                Some(destination) => Box::new(destination.create()?),
+                None => Box::new(io::stdout().lock()),
+            };
+            self.writer = Some(CsvWriter::new(output, columns)?);
+        }
+        self.flush()
+    }
+}
+
+impl Recorder<'_> {
+    fn flush(&mut self) -> io::Result<()> {
+        self.writer.as_mut().map_or(Ok(()), CsvWriter::flush)
+    }
+
+    fn finish(mut self, result: Result<Summary, Error>) -> Result<Summary, Error> {
+        let flushed = self.flush().map_err(Error::Listener);
+        let started = self.writer.take().is_some();
+        let result = result.and_then(|summary| flushed.map(|()| summary));
+        let Some(destination) = self.destination else { return result };
+        let mut problems =
+            match result.and_then(|summary| destination.finish().map(|()| summary).map_err(Error::Listener)) {
+                Ok(summary) => return Ok(summary),
+                Err(Error::Failed(problems)) => problems,
+                Err(Error::Listener(error)) => cannot_write(&destination.shown, &error).into(),
+            };
+        if let (true, Some(partial), Some(last)) = (started, &destination.partial, problems.0.last_mut()) {
+            let kept = format!("the rows so far are in `{}`", partial.display());
+            last.help = Some(last.help.take().map_or(kept.clone(), |help| format!("{help}; {kept}")));
+        }
+        Err(problems.into())
+    }
+}

@@ -1,0 +1,236 @@
+//! Running a job on the first device that will have it.
+
+use std::io;
+use std::time::Instant;
+
+use blastema_device::{Device, DeviceError, DeviceInfo, DeviceKind};
+use blastema_diagnostics::{Problem, Problems};
+use blastema_engine::{Failure, Observer, RunError, Schedule, Simulation};
+use blastema_experiment::Purpose;
+use indicatif::DecimalBytes;
+use rustc_hash::FxHashSet;
+
+use crate::{DeviceChoice, DeviceRequest, Faults, Job, Summary, finals};
+
+/// How many failed cells are described one by one.
+const FAILURES_SHOWN: usize = 5;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// The input, the device or the run failed.
+    #[error("{0}")]
+    Failed(#[from] Problems),
+    /// The listener's own error.
+    #[error("cannot write the output: {0}")]
+    Listener(io::Error),
+}
+
+impl From<Problem> for Error {
+    fn from(problem: Problem) -> Self {
+        Self::Failed(problem.into())
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Event<'a> {
+    Warning(&'a Problem),
+    /// The first step is about to be taken.
+    Started {
+        device: &'a DeviceInfo,
+        steps: u64,
+    },
+    /// About ten times a second.
+    Progress {
+        step: u64,
+    },
+}
+
+/// Receives a run's rows and news. An error from either method stops the run.
+pub trait Listener {
+    /// One value for each of the study's columns.
+    fn row(&mut self, time: f64, values: &[f64]) -> io::Result<()>;
+
+    fn event(&mut self, _event: Event) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// A listener that keeps the rows in memory.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Table {
+    pub times: Vec<f64>,
+    /// Row by row.
+    pub values: Vec<f64>,
+}
+
+impl Listener for Table {
+    fn row(&mut self, time: f64, values: &[f64]) -> io::Result<()> {
+        self.times.push(time);
+        self.values.extend_from_slice(values);
+        Ok(())
+    }
+}
+
+struct Relay<'a>(&'a mut dyn Listener);
+
+impl Observer for Relay<'_> {
+    fn row(&mut self, time: f64, values: &[f64]) -> io::Result<()> {
+        self.0.row(time, values)
+    }
+
+    fn progress(&mut self, step: u64) -> io::Result<()> {
+        self.0.event(Event::Progress { step })
+    }
+}
+
+enum Attempt {
+    Done(Box<Summary>),
+    /// Nothing has been output, so another device can take over.
+    Unfit(Problem),
+}
+
+impl Job {
+    /// A population in which only some cells fail runs to its end; see [`Summary::failed_cells`].
+    pub fn run(&self, request: DeviceRequest, listener: &mut dyn Listener) -> Result<Summary, Error> {
+        if self.purpose == Purpose::Inspection {
+            return Err(Problem::new("a job that was loaded for inspection cannot run").into());
+        }
+        let began = Instant::now();
+        let mut refusals = Problems::default();
+        for candidate in request.candidates(self) {
+            let attempt = match request.open(candidate) {
+                Ok(Some(mut device)) => self.run_on(device.as_mut(), began, &refusals, listener)?,
+                Ok(None) => continue,
+                Err(error) => Attempt::Unfit(Problem::new(error.to_string())),
+            };
+            match attempt {
+                Attempt::Done(summary) => return Ok(*summary),
+                Attempt::Unfit(problem) if request.choice != DeviceChoice::Auto => return Err(problem.into()),
+                Attempt::Unfit(problem) if refusals.0.iter().any(|seen| seen.message == problem.message) => {}
+                Attempt::Unfit(problem) => refusals.push(problem),
+            }
+        }
+        Err(refusals.into())
+    }
+
+    pub(crate) fn schedule(&self) -> Schedule {
+        let (study, timing) = (&self.study, &self.study.timing);
+        Schedule {
+            steps: self.steps,
+            first_row: timing.first_row,
+            row_every: (self.purpose == Purpose::Traces).then_some(timing.row_every),
+            survive_failures: study.cells > 1 && !study.coupled,
+        }
+    }
+
+    fn run_on(
+        &self,
+        device: &mut dyn Device,
+        began: Instant,
+        refusals: &Problems,
+        listener: &mut dyn Listener,
+    ) -> Result<Attempt, Error> {
+        let info = device.info();
+        if let Some(free) = info.free_bytes.filter(|free| self.plan.bytes() > *free) {
+            return Ok(Attempt::Unfit(self.too_large(&info, free)));
+        }
+        let mut simulation = match Simulation::new(&self.plan, device) {
+            Ok(simulation) => simulation,
+            Err(RunError::Device(error)) if !matches!(error, DeviceError::Invalid(_)) => {
+                return Ok(Attempt::Unfit(Problem::new(error.to_string())));
+            }
+            Err(error) => return Err(self.explain(error)),
+        };
+        for refusal in &refusals.0 {
+            let warning = Problem::new(format!("a faster device could not be used: {}", refusal.message));
+            listener.event(Event::Warning(&warning)).map_err(Error::Listener)?;
+        }
+        listener.event(Event::Started { device: &info, steps: self.steps }).map_err(Error::Listener)?;
+
+        let setup_s = self.loading_seconds + began.elapsed().as_secs_f64();
+        let stepping = Instant::now();
+        simulation.run(&self.schedule(), &mut Relay(listener)).map_err(|error| self.explain(error))?;
+        let stepping_s = stepping.elapsed().as_secs_f64();
+
+        let failures = simulation.failures().map_err(|error| self.explain(error))?;
+        let failed_cells = self.report_failures(&failures, listener)?;
+        let finals = finals::measure(&self.study, &mut simulation, &failed_cells);
+        Ok(Attempt::Done(Box::new(Summary {
+            format: Summary::FORMAT,
+            device: info.to_string(),
+            ranks: 1,
+            method: self.request.method.name(),
+            step: self.request.step,
+            steps: self.steps,
+            setup_s,
+            stepping_s,
+            digest: simulation.digest().map_err(|error| self.explain(error))?,
+            faults: Faults::default(),
+            resumed_from: 0,
+            cells: self.study.cells,
+            failed_cells: failed_cells.len() as u64,
+            states: self.study.model.state_count(),
+            finals: finals.map_err(|error| self.explain(error))?,
+        })))
+    }
+
+    fn too_large(&self, device: &DeviceInfo, free: u64) -> Problem {
+        let (needed, cells) = (self.plan.bytes(), self.study.cells);
+        let memory = if device.kind == DeviceKind::Gpu { "the GPU" } else { "this machine" };
+        let problem =
+            Problem::new(format!("the run needs {} of memory, more than {memory} has free", DecimalBytes(needed)));
+        // A little is left over, since free memory changes from one moment to the next.
+        match (0.95 * cells as f64 * free as f64 / needed as f64) as u64 {
+            0 => problem.help(format!("{} is free", DecimalBytes(free))),
+            fitting => problem.help(format!("about {fitting} cells would fit in its {}", DecimalBytes(free))),
+        }
+    }
+
+    /// The cells that failed, unless all did.
+    fn report_failures(&self, failures: &[Failure], listener: &mut dyn Listener) -> Result<FxHashSet<u64>, Error> {
+        let (mut cells, mut shown) = (FxHashSet::default(), Problems::default());
+        for failure in failures {
+            if cells.insert(self.study.cell_of(failure.probe)) && cells.len() <= FAILURES_SHOWN {
+                shown.push(self.describe(failure));
+            }
+        }
+        match cells.len() as u64 {
+            0 => return Ok(cells),
+            count if count == self.study.cells => {
+                shown.push(Problem::new(format!("all {count} cells failed")));
+                return Err(shown.into());
+            }
+            count => shown.push(Problem::new(format!("{count} of {} cells failed", self.study.cells))),
+        }
+        for problem in shown.0 {
+            listener.event(Event::Warning(&Problem { help: None, ..problem })).map_err(Error::Listener)?;
+        }
+        Ok(cells)
+    }
+
+    fn explain(&self, error: RunError) -> Error {
+        match error {
+            RunError::Device(error) => Problem::new(error.to_string()).into(),
+            RunError::Output(error) => Error::Listener(error),
+            RunError::NonFinite(failure) => self.describe(&failure).into(),
+        }
+    }
+
+    fn describe(&self, failure: &Failure) -> Problem {
+        let (study, probe) = (&self.study, failure.probe);
+        let cell = if study.cells > 1 { format!(" of cell {}", study.cell_of(probe)) } else { String::new() };
+        let time = format!("{:?} {}", failure.time, study.model.time_unit.name);
+        let message = format!(
+            "`{}`{cell} is not finite at time {} (step {})",
+            study.title_of(probe),
+            time.trim_end(),
+            failure.step
+        );
+        let help = match (failure.delayed, failure.step) {
+            (true, _) => "a Delay may reach back further than its max-delay; if not, try a smaller step",
+            (false, 0) => "check the initial values and the constants",
+            (false, _) => "a smaller step or another method may keep it stable",
+        };
+        Problem::new(message).help(help).at(study.model.class(probe.class).variable(probe.variable).location.clone())
+    }
+}

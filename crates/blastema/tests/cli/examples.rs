@@ -1,0 +1,40 @@
+//! The examples do what their comments say.
+
+use crate::{Folder, Outcome, example};
+
+fn run(name: &str) -> Outcome {
+    Outcome::of(Folder::new().command("run").arg(example(name)))
+}
+
+#[test]
+fn the_single_cell_fires_and_recovers() {
+    let voltage = run("action_potential.toml").column(0);
+    assert!(voltage[5] < -80.0 && voltage[13] > 20.0 && voltage[200] > -20.0 && voltage[500] < -80.0, "{voltage:?}");
+}
+
+#[test]
+fn more_block_lengthens_the_action_potential() {
+    let population = run("population.toml");
+    let duration = |cell| population.column(cell).iter().filter(|voltage| **voltage > -70.0).count();
+    let durations: Vec<usize> = (0..4).map(duration).collect();
+    assert!(durations[0] > 10 && durations.is_sorted_by(|a, b| a < b), "{durations:?}");
+}
+
+#[test]
+fn the_wave_reaches_every_corner_and_runs_fastest_along_x() {
+    let tissue = run("tissue.toml");
+    let arrival = |corner| tissue.column(corner).iter().position(|voltage| *voltage > 0.0).unwrap();
+    let arrivals: Vec<usize> = (0..4).map(arrival).collect();
+    assert!(arrivals.is_sorted_by(|a, b| a < b), "{arrivals:?}");
+}
+
+#[test]
+fn every_example_and_model_passes_check_without_a_warning() {
+    let files = ["", "models"].into_iter().flat_map(|folder| example(folder).read_dir().unwrap());
+    let is_input = |path: &std::path::PathBuf| {
+        path.extension().is_some_and(|extension| ["toml", "cellml", "phml"].iter().any(|known| extension == *known))
+    };
+    for path in files.map(|entry| entry.unwrap().path()).filter(is_input) {
+        assert_eq!(Outcome::of(Folder::new().command("check").arg(&path)).exits(0).stderr, "", "{}", path.display());
+    }
+}
