@@ -19,7 +19,7 @@ pub enum Command {
         #[command(flatten)]
         input: Input,
         #[command(flatten)]
-        run: Run,
+        run: Execution,
     },
     /// Load and compile only: report every problem, or the model's size, variables and units
     Check {
@@ -67,7 +67,7 @@ pub struct Input {
 }
 
 #[derive(Args)]
-pub struct Run {
+pub struct Execution {
     /// auto, interpreter, cpu, gpu or gpu:N; all give the same bits
     #[arg(long, value_name = "D", default_value = "auto")]
     device: DeviceChoice,
@@ -110,7 +110,7 @@ impl Input {
     }
 }
 
-impl Run {
+impl Execution {
     pub fn device(&self) -> DeviceRequest {
         DeviceRequest { choice: self.device, threads: self.threads }
     }
