@@ -1,4 +1,14 @@
 //! Elementary functions, written once in the kernel language so that every back end gives the same bits.
+//!
+//! Each is straight code for ordinary operands, with at most one rare branch for the rest. The straight code may pick
+//! a NaN's bits apart, but only where that cannot change the result.
+
+mod circular;
+mod constants;
+mod discrete;
+mod exponential;
+mod logarithm;
+mod parts;
 
 use std::sync::OnceLock;
 
@@ -67,36 +77,27 @@ impl Elementary {
     }
 
     fn write<'b>(self, operands: &[Term<'b>]) -> Term<'b> {
-        let (x, b) = (operands[0], operands[0].builder);
+        let x = operands[0];
         match self {
-            Self::Exp => {
-                let reduced = |x: Term<'b>| {
-                    let k = (x * std::f64::consts::LOG2_E).round();
-                    let r = k.fma(-2.3190468138462996e-17, k.fma(-std::f64::consts::LN_2, x));
-                    let series = (1..=13).rev().fold(x.like(1.0), |sum, n| sum.fma(r * (1.0 / f64::from(n)), 1.0));
-                    let half = (k * 0.5).floor();
-                    let power =
-                        |k: Term<'b>| ((k + (1023.0 + 4503599627370496.0)).bitcast(Type::I64) << 52).bitcast(Type::F64);
-                    series * power(half) * power(k - half)
-                };
-                let result = b.local_from(reduced(x));
-                b.rarely(!x.abs().lt(704.0), || b.set(result, reduced(x.like(-750.0).max(x.like(750.0).min(x)))));
-                b.get(result)
-            }
-            Self::Log => {
-                let bits = x.bitcast(Type::I64);
-                let k = (bits - 0x3fe6_a09e_0000_0000).shift_right_signed(52);
-                let m = (bits - (k << 52)).bitcast(Type::F64);
-                let s = (m - 1.0) / (m + 1.0);
-                let series = (0..12).rev().fold(x.like(0.0), |sum, n| sum.fma(s * s, 2.0 / f64::from(2 * n + 1)));
-                let result = b.local_from(k.convert(Type::F64).fma(std::f64::consts::LN_2, s * series));
-                b.rarely(!(x.gt(0.0) & x.lt(f64::INFINITY)), || {
-                    b.set(result, x.equals(0.0).select(x.like(f64::NEG_INFINITY), x.sqrt()));
-                });
-                b.get(result)
-            }
-            Self::Pow => b.call(Self::Exp, &[operands[1] * b.call(Self::Log, &[x])]),
-            _ => todo!("{self:?}"),
+            Self::Exp => exponential::exp(x),
+            Self::Expm1 => exponential::expm1(x),
+            Self::Log => logarithm::log(x),
+            Self::Log10 => logarithm::log10(x),
+            Self::Pow => logarithm::pow(x, operands[1]),
+            Self::Fmod => discrete::fmod(x, operands[1]),
+            Self::Sin => circular::sin(x),
+            Self::Cos => circular::cos(x),
+            Self::Tan => circular::tan(x),
+            Self::Asin => circular::asin(x),
+            Self::Acos => circular::acos(x),
+            Self::Atan => circular::atan(x),
+            Self::Sinh => exponential::sinh(x),
+            Self::Cosh => exponential::cosh(x),
+            Self::Tanh => exponential::tanh(x),
+            Self::Asinh => logarithm::asinh(x),
+            Self::Acosh => logarithm::acosh(x),
+            Self::Atanh => logarithm::atanh(x),
+            Self::Factorial => discrete::factorial(x),
         }
     }
 }

@@ -1,0 +1,4 @@
+mod accuracy;
+mod operations;
+mod rules;
+mod special_values;
