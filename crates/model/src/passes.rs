@@ -9,6 +9,8 @@ mod fuse;
 mod regroup;
 mod rows;
 mod tangles;
+#[cfg(test)]
+mod tests;
 mod untangle;
 
 pub use fuse::fuse;

@@ -91,16 +91,29 @@ fn members(structure: &Structure, template: &Template) -> Vec<Member> {
     titles::of_instances(structure, template).into_iter().zip(&template.instances).map(member).collect()
 }
 
+/// Adds the variables of one module to a class.
+fn append(class: &mut Class, module: &str, variables: Vec<Variable>) {
+    let offset = class.variables.len() as u32;
+    for mut variable in variables {
+        variable.shift(offset);
+        variable.name = format!("{module}.{}", variable.name);
+        class.add(variable);
+    }
+}
+
 impl Builder<'_> {
     fn add_group(&mut self, group: &[usize]) {
         let id = ClassId(self.classes.len() as u32);
-        let mut class =
-            Class { name: self.titles[group[0]].clone(), instances: group.len() as u64, ..Class::default() };
+        let name = match group {
+            &[only] => self.titles[only].clone(),
+            _ => titles::of_copies(&self.structure.modules[group[0]].name),
+        };
+        let mut class = Class { name: name.clone(), instances: group.len() as u64, ..Class::default() };
         for (instance, &module) in (0..).zip(group) {
             self.places[module] = Place { class: id, offset: 0, instance };
         }
         let variables = shapes::shared_variables(&mut class, group, self.contents);
-        self.append(&mut class, group[0], variables);
+        append(&mut class, &name, variables);
         self.classes.push(class);
     }
 
@@ -110,17 +123,9 @@ impl Builder<'_> {
         let mut class = Class { name, instances: template.instances.len() as u64, ..Class::default() };
         for &module in &template.modules {
             self.places[module] = Place { class: id, offset: class.variables.len() as u32, instance: 0 };
-            self.append(&mut class, module, self.contents[module].variables.clone());
+            append(&mut class, &self.titles[module], self.contents[module].variables.clone());
         }
         self.classes.push(class);
-    }
-
-    fn append(&self, class: &mut Class, module: usize, variables: Vec<Variable>) {
-        for mut variable in variables {
-            variable.shift(self.places[module].offset);
-            variable.name = format!("{}.{}", self.titles[module], variable.name);
-            class.add(variable);
-        }
     }
 
     fn probe(&self, module: usize, instance: Option<u32>, variable: VariableId) -> Probe {

@@ -45,7 +45,11 @@ pub struct Instance<'a> {
 #[derive(Clone, Copy)]
 pub enum Named {
     Module(u32),
-    Instance(u32),
+    /// With the root module of its template.
+    Instance {
+        index: u32,
+        root: u32,
+    },
     /// An instance that has been reported as faulty.
     Broken,
 }
@@ -161,6 +165,9 @@ impl<'a> Structure<'a> {
     }
 
     fn read_instances(&mut self, report: &mut Report, root: Node<'a>, templates: &FxHashMap<&str, Option<usize>>) {
+        let count = items(root, "instance-set", "instance").count();
+        self.ids.reserve(count);
+        self.instances.reserve(count);
         for node in items(root, "instance-set", "instance") {
             let template = report.child(node, "instance-of").and_then(|of| {
                 let id = report.required(of, "template-id")?;
@@ -173,7 +180,8 @@ impl<'a> Structure<'a> {
                 *template?
             });
             let index = self.instances.len() as u32;
-            let id = self.declare(report, node, template.map_or(Named::Broken, |_| Named::Instance(index)));
+            let root = template.map(|template| self.templates[template].root as u32);
+            let id = self.declare(report, node, root.map_or(Named::Broken, |root| Named::Instance { index, root }));
             if let (Some(id), Some(template)) = (id, template) {
                 let siblings = &mut self.templates[template].instances;
                 self.instances.push(Instance { node, id, template: template as u32, ordinal: siblings.len() as u32 });

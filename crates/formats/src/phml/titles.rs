@@ -43,6 +43,12 @@ pub fn of_instances(structure: &Structure, template: &Template) -> Vec<String> {
     titles
 }
 
+/// A title for all the copies of a module, one of which has this name: `gate` for `gate_12`.
+pub fn of_copies(name: &str) -> String {
+    let stem = name.trim_end_matches(|c: char| !c.is_alphabetic());
+    identifier(if stem.is_empty() { name } else { stem })
+}
+
 /// Replaces what would break a column title or a name in an expression.
 fn identifier(name: &str) -> String {
     name.replace(|c: char| !c.is_alphanumeric(), "_")

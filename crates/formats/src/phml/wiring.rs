@@ -55,6 +55,7 @@ impl<'a> Wiring<'a> {
     pub fn read(report: &mut Report, root: Node, structure: &'a Structure) -> Self {
         let mut wiring =
             Self { structure, last: FxHashMap::default(), edges: Vec::new(), entrances: FxHashSet::default() };
+        wiring.last.reserve(items(root, "edge-set", "edge").count());
         for edge in items(root, "edge-set", "edge") {
             if matches!(report.required(edge, "type"), Some("functional" | "forwarding")) {
                 wiring.add(report, edge);
@@ -69,13 +70,9 @@ impl<'a> Wiring<'a> {
         let (Some(id), Some(port)) = (report.required(node, "module-id"), report.id(node, "port-id")) else {
             return Tail::Broken;
         };
-        let structure = self.structure;
-        match structure.ids.get(id) {
+        match self.structure.ids.get(id) {
             Some(&Named::Module(module)) => Tail::At(End { module, instance: None, port }),
-            Some(&Named::Instance(instance)) => {
-                let root = structure.templates[structure.instances[instance as usize].template as usize].root;
-                Tail::At(End { module: root as u32, instance: Some(instance), port })
-            }
+            Some(&Named::Instance { index, root }) => Tail::At(End { module: root, instance: Some(index), port }),
             Some(Named::Broken) => Tail::Broken,
             None => {
                 report.warn(node, format!("the edge is ignored: there is no module or instance `{id}`"));

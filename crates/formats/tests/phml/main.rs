@@ -1,0 +1,8 @@
+//! The PHML reader, on small files that the tests write.
+
+mod classes;
+mod equations;
+mod fixture;
+mod refusals;
+mod values;
+mod wiring;
