@@ -1,6 +1,7 @@
 //! How long each kind of device would take, start-up and compiling included.
 //!
-//! The figures need only be right within a small factor: near a tie, either choice is about as good.
+//! The figures need only be right within a small factor: near a tie, either choice is about as good. Those of
+//! the host come from Luo-Rudy and O'Hara-Rudy runs on one AVX-512 core; the GPU's are rough estimates.
 
 /// The size of a run.
 #[derive(Clone, Copy, Debug)]
@@ -18,18 +19,19 @@ pub(crate) struct Work {
 
 impl Work {
     pub fn on_interpreter(&self, threads: usize) -> f64 {
-        let lanes = self.width.min(4.0) * self.busy_threads(threads);
-        self.steps * (self.operations_per_step * 2e-9 / lanes + self.launches_per_step * 1e-6)
+        // Several instances take at least a block of 16 lanes.
+        let operation = if self.width > 1.0 { 7e-10 * (16.0 / self.width).max(1.0) } else { 3e-9 };
+        self.steps * (self.operations_per_step * operation / self.busy_threads(threads) + self.launches_per_step * 1e-6)
     }
 
     pub fn on_cpu(&self, threads: usize, cached: bool) -> f64 {
-        let start = if cached { 0.005 } else { 0.15 + self.statements * 1e-4 };
+        let start = if cached { 0.005 } else { 0.2 + self.statements * 5e-4 };
         let lanes = self.width.min(4.0) * self.busy_threads(threads);
-        start + self.steps * (self.operations_per_step * 2.5e-10 / lanes + self.launches_per_step * 1e-6)
+        start + self.steps * (self.operations_per_step * 3e-10 / lanes + self.launches_per_step * 1e-6)
     }
 
     pub fn on_gpu(&self) -> f64 {
-        let start = 0.6 + self.statements * 1e-4;
+        let start = 0.7 + self.statements * 5e-4;
         // One GPU thread is slow, and it takes many to hide that.
         let step = self.operations_per_step * 4e-9 / self.width.min(20_000.0) + self.launches_per_step * 4e-6;
         start + self.steps * step + self.rows * 2e-5
@@ -57,7 +59,7 @@ mod tests {
         assert_eq!(fastest(1.0, 5e4, false), 0);
         assert_eq!(fastest(1.0, 5e4, true), 1);
         assert_eq!(fastest(1.0, 1e9, false), 1);
-        assert_eq!(fastest(1e3, 1e4, false), 1);
+        assert_eq!(fastest(500.0, 1e5, false), 1);
         assert_eq!(fastest(1e6, 1e4, true), 2);
     }
 }

@@ -35,7 +35,7 @@ pub use blastema_experiment::{
 pub use blastema_model::Method;
 pub use devices::{DeviceChoice, DeviceRequest};
 pub use job::{Job, Stage};
-pub use outputs::{Outputs, Traces, run_to_files};
+pub use outputs::{Output, Outputs, run_to_files};
 pub use run::{Error, Event, Listener, Table};
 pub use summary::{Faults, Spread, Summary};
 

@@ -12,17 +12,24 @@ use crate::{DeviceRequest, Error, Event, Job, Listener, Summary};
 
 #[derive(Clone, Debug, Default)]
 pub struct Outputs {
-    pub traces: Traces,
-    pub summary: Option<PathBuf>,
+    pub traces: Option<Output>,
+    pub summary: Option<Output>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub enum Traces {
-    #[default]
-    None,
-    StandardOutput,
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Output {
+    Standard,
     /// It grows as `FILE.partial`, and keeps that name if the run fails.
     File(PathBuf),
+}
+
+impl Output {
+    fn path(&self) -> Option<&Path> {
+        match self {
+            Self::Standard => None,
+            Self::File(path) => Some(path),
+        }
+    }
 }
 
 /// Loads, checks that the outputs can be written, and runs.
@@ -34,12 +41,11 @@ pub fn run_to_files(
     on_event: &mut dyn FnMut(Event),
 ) -> Result<Summary, Error> {
     let mut problems = Problems::default();
-    let traces = match &outputs.traces {
-        Traces::File(path) => problems.note(check_format(path).and_then(|()| Destination::new(path))),
-        _ => None,
-    };
-    let summary_file = outputs.summary.as_ref().and_then(|path| problems.note(Destination::new(path)));
-    let purpose = if outputs.traces == Traces::None { Purpose::Summary } else { Purpose::Traces };
+    let traces = outputs.traces.as_ref().and_then(Output::path);
+    let traces = traces.and_then(|path| problems.note(check_format(path).and_then(|()| Destination::new(path))));
+    let summary_file = outputs.summary.as_ref().and_then(Output::path);
+    let summary_file = summary_file.and_then(|path| problems.note(Destination::new(path)));
+    let purpose = if outputs.traces.is_some() { Purpose::Traces } else { Purpose::Summary };
     let Some(job) = problems.note(Job::load(input, options, purpose)) else { return Err(problems.into()) };
     check_distinct(job.inputs(), traces.iter().chain(&summary_file), &mut problems);
     problems.or(())?;
@@ -48,9 +54,16 @@ pub fn run_to_files(
     let columns = (purpose == Purpose::Traces).then_some(job.study().columns.as_slice());
     let mut recorder = Recorder { destination: traces.as_ref(), columns, writer: None, on_event };
     let result = job.run(device, &mut recorder);
-    let summary = recorder.finish(result)?;
+    let summary = recorder.finish(result).map_err(|error| match error {
+        // A closed pipe is no longer harmless when it costs a file that was asked for.
+        Error::Listener(_) if summary_file.is_some() => Problem::new(error.to_string()).into(),
+        error => error,
+    })?;
     if let Some(destination) = summary_file {
-        write_summary(&summary, &destination).map_err(|error| cannot_write(&destination.shown, &error))?;
+        let written = destination.create().and_then(|mut file| summary.write_json(&mut file));
+        written.and_then(|()| destination.finish()).map_err(|error| cannot_write(&destination.shown, &error))?;
+    } else if outputs.summary.is_some() {
+        summary.write_json(&mut io::stdout()).map_err(Error::Listener)?;
     }
     Ok(summary)
 }
@@ -71,12 +84,6 @@ fn check_distinct<'a>(inputs: &[PathBuf], outputs: impl Iterator<Item = &'a Dest
         }
         taken.extend(output.replaces().map(|path| (path.clone(), "another output")));
     }
-}
-
-fn write_summary(summary: &Summary, destination: &Destination) -> io::Result<()> {
-    let text = serde_json::to_string_pretty(summary)? + "\n";
-    destination.create()?.write_all(text.as_bytes())?;
-    destination.finish()
 }
 
 /// Opens its file only when stepping starts, so that a refused run leaves an earlier one's files alone.

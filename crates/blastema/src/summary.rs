@@ -1,5 +1,7 @@
 //! What a run reports about itself.
 
+use std::io::{self, Write};
+
 use serde::{Serialize, Serializer};
 
 /// The content of `--summary`. A number that is not finite is written as `null`.
@@ -31,6 +33,11 @@ pub struct Summary {
 
 impl Summary {
     pub const FORMAT: u32 = 1;
+
+    pub fn write_json(&self, output: &mut dyn Write) -> io::Result<()> {
+        output.write_all((serde_json::to_string_pretty(self)? + "\n").as_bytes())?;
+        output.flush()
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]

@@ -33,7 +33,11 @@ impl Document {
             let location = error.span().map_or_else(|| Location::whole_file(&self.file), |span| self.locate(span));
             // After the first error of a line the parser only guesses.
             if lines.insert(location.line) {
-                self.report(Problem::new(format!("not valid TOML: {}", error.message())).at(location));
+                let start = (location.line as usize).checked_sub(1).map_or(text.len(), |line| self.line_starts[line]);
+                let help = text[start..].lines().next().and_then(likely_slip);
+                self.report(
+                    Problem { help, ..Problem::new(format!("not valid TOML: {}", error.message())) }.at(location),
+                );
             }
         }
         errors.is_empty().then(|| table.into_inner())
@@ -63,6 +67,25 @@ impl Document {
         let origin = Origin { location: Some(self.locate(value.span())), label: format!("`{key}`") };
         Item { document: self, key: key.to_owned(), value: value.get_ref(), origin }
     }
+}
+
+/// What is probably wrong with a line that is not TOML.
+fn likely_slip(line: &str) -> Option<String> {
+    let code = line.split('#').next()?;
+    if let Some(odd) = code.chars().find(|c| "“”„‘’".contains(*c) || c.is_whitespace() && !c.is_ascii()) {
+        return Some(format!("the line has U+{:04X}; use plain spaces and straight quotes", u32::from(odd)));
+    }
+    let (key, value) = code.split_once('=')?;
+    let help = if key.contains([':', '@', '[']) && !key.contains(['"', '\'']) {
+        "put the name in quotes"
+    } else if value.contains('\\') {
+        "write a path with `/`, or put it in single quotes"
+    } else if !value.contains(['"', '\'']) && value.contains(char::is_alphabetic) {
+        "put text, expressions and quantities with units in quotes"
+    } else {
+        return None;
+    };
+    Some(help.to_owned())
 }
 
 pub(crate) struct Table<'a> {

@@ -13,6 +13,8 @@ fn a_complete_run_leaves_only_complete_files() {
     let digest = folder.summary()["digest"].clone();
     assert_eq!(folder.call("run e.toml --summary s.json --record cell.loss").exits(0).stdout, "");
     assert_eq!(folder.summary()["digest"], digest);
+    let printed: serde_json::Value = serde_json::from_str(&folder.call("run e.toml --summary -").stdout).unwrap();
+    assert_eq!(printed["digest"], digest);
 }
 
 #[test]

@@ -26,6 +26,8 @@ fn every_problem_is_reported_in_one_pass_with_its_line() {
 fn wrong_experiments_are_refused_by_cause() {
     for (more, phrase) in [
         ("[set\n", "e.toml:6: not valid TOML"),
+        ("[record]\nevery = 2 ms", "quantities with units in quotes"),
+        ("[record]\nevery\u{a0}= 2", "U+00A0"),
         ("[set]\n'cell.k' = 'cell.rate'", "cell.rate"),
         ("[set]\n'cell.V' = 1\n'wire.V' = 2", "the same variable as `cell.V`"),
         ("[set]\n'cell.k' = 'time'", "cannot depend on `time`"),

@@ -1,6 +1,6 @@
 //! When stimuli act, and on what.
 
-use crate::ramp;
+use crate::{Folder, ramp};
 
 /// The steps at whose start the current is on.
 fn active_steps(pulse: &str, options: &str) -> Vec<usize> {
@@ -13,6 +13,15 @@ fn active_steps(pulse: &str, options: &str) -> Vec<usize> {
 fn a_pulse_covers_the_same_steps_in_every_period() {
     let every_seventh: Vec<usize> = (3..10_000).step_by(7).collect();
     assert_eq!(active_steps("start = 0.3\nduration = 0.1\nperiod = 0.7", "--step 0.1 --length 1000"), every_seventh);
+}
+
+#[test]
+fn edges_hold_under_a_clock_that_adds_up_its_steps() {
+    let file = "model = 'tanks.phml'\n[time]\nlength = 1000\nstep = 0.1\nmethod = 'euler'\n[[stimulus]]\n\
+                variable = 'tank.inflow@b'\nvalue = 5\nstart = 0.3\nduration = 0.1\nperiod = 0.7";
+    for (step, row) in Folder::with(file).call("run e.toml --record tank.inflow").rows().iter().enumerate() {
+        assert_eq!(row, &[1.0, if step % 7 == 3 { 5.0 } else { 1.0 }, 1.0], "step {step}");
+    }
 }
 
 #[test]

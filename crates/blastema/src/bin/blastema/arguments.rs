@@ -4,8 +4,8 @@ use std::num::{NonZeroU64, NonZeroUsize};
 use std::path::PathBuf;
 
 use blastema::{
-    Amount, DeviceChoice, DeviceRequest, Equation, Given, Interval, Method, Options, Outputs, Problem, Record, Stage,
-    Traces, method_named,
+    Amount, DeviceChoice, DeviceRequest, Equation, Given, Interval, Method, Options, Output, Outputs, Problem, Record,
+    Stage, method_named,
 };
 use clap::{Args, Parser};
 
@@ -77,7 +77,7 @@ pub struct Execution {
     /// The CSV file for the traces, or - [default: standard output, unless there is a --summary]
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
-    /// A JSON file for the device, times, digest and final values
+    /// A JSON file for the device, times, digest and final values, or -
     #[arg(long, value_name = "FILE")]
     summary: Option<PathBuf>,
 }
@@ -116,11 +116,9 @@ impl Execution {
     }
 
     pub fn outputs(&self) -> Outputs {
-        let traces = match &self.output {
-            Some(path) if path.as_os_str() != "-" => Traces::File(path.clone()),
-            None if self.summary.is_some() => Traces::None,
-            _ => Traces::StandardOutput,
-        };
-        Outputs { traces, summary: self.summary.clone() }
+        let output =
+            |path: &PathBuf| if path.as_os_str() == "-" { Output::Standard } else { Output::File(path.clone()) };
+        let traces = self.output.as_ref().map(output).or(self.summary.is_none().then_some(Output::Standard));
+        Outputs { traces, summary: self.summary.as_ref().map(output) }
     }
 }

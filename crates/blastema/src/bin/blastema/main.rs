@@ -6,7 +6,7 @@ mod console;
 use std::io::{self, ErrorKind, Write};
 use std::process::ExitCode;
 
-use blastema::{DeviceChoice, Error, Job, Purpose, STACK_BYTES, Traces};
+use blastema::{DeviceChoice, Error, Job, Output, Purpose, STACK_BYTES};
 use clap::Parser;
 
 use arguments::{Command, Input};
@@ -33,7 +33,7 @@ fn execute(command: Command) -> Result<ExitCode, Error> {
         Command::Run { input, run } => {
             let (device, outputs) = (run.device(), run.outputs());
             let mut console =
-                Console::new(device.choice == DeviceChoice::Auto, outputs.traces == Traces::StandardOutput);
+                Console::new(device.choice == DeviceChoice::Auto, outputs.traces == Some(Output::Standard));
             let summary = blastema::run_to_files(&input.file, input.options(), device, &outputs, &mut |event| {
                 console.show(event)
             })?;
