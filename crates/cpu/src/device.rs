@@ -38,7 +38,6 @@ pub struct Options {
 }
 
 pub struct Cpu {
-    instruction_set: InstructionSet,
     threads: usize,
     toolchain: Toolchain,
     pool: Pool,
@@ -69,7 +68,6 @@ impl Cpu {
         let compiler = options.compiler.or_else(|| std::env::var("CC").ok().filter(|name| !name.trim().is_empty()));
         let cache = options.cache.unwrap_or_else(Cache::from_environment);
         Ok(Self {
-            instruction_set,
             threads,
             toolchain: Toolchain::find(compiler.as_deref(), instruction_set, &cache)?,
             pool: Pool::new(threads),
@@ -83,7 +81,7 @@ impl Cpu {
 
     /// Whether loading these kernels together would run no compiler.
     pub fn is_cached(&self, kernels: &[Kernel]) -> bool {
-        check_load(KernelId(0), kernels).is_ok() && Sources::of(kernels).are_cached(&self.toolchain)
+        check_load(KernelId(0), kernels).is_ok() && Sources::of(kernels, &self.toolchain).are_cached(&self.toolchain)
     }
 
     pub fn threads(&self) -> usize {
@@ -102,7 +100,7 @@ fn scratch(bytes: u64) -> Result<HostBuffer> {
 impl Device for Cpu {
     fn info(&self) -> DeviceInfo {
         let plural = if self.threads == 1 { "" } else { "s" };
-        let detail = format!("{}, {} thread{plural}", self.instruction_set.name(), self.threads);
+        let detail = format!("{}, {} thread{plural}", self.toolchain.instruction_set.name(), self.threads);
         DeviceInfo { kind: DeviceKind::Cpu, detail, free_bytes: host_free_bytes() }
     }
 

@@ -62,6 +62,14 @@ impl InstructionSet {
         }
     }
 
+    /// How eagerly to interleave chains of operations. More hides more latency, until the registers run out.
+    pub(crate) fn issue_width(self) -> usize {
+        match self {
+            Self::Avx512 | Self::Neon => 3,
+            Self::Avx2 | Self::Portable => 1,
+        }
+    }
+
     /// Never `-march=native`: unlike machines may share a cache.
     pub(crate) fn flags(self) -> &'static [&'static str] {
         match self {

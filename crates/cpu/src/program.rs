@@ -37,7 +37,7 @@ pub struct Sources {
 }
 
 impl Sources {
-    pub fn of(kernels: &[Kernel]) -> Self {
+    pub fn of(kernels: &[Kernel], toolchain: &Toolchain) -> Self {
         let mut files: Vec<Vec<&Kernel>> = Vec::new();
         let (mut shared_file, mut room, mut known) = (0, 0, FxHashMap::default());
         let places = kernels.iter().map(|kernel| {
@@ -56,7 +56,7 @@ impl Sources {
             })
         });
         let places = places.collect();
-        Self { files: files.into_iter().map(c::unit_source).collect(), places }
+        Self { files: files.into_iter().map(|file| c::unit_source(file, toolchain.instruction_set)).collect(), places }
     }
 
     pub fn are_cached(&self, toolchain: &Toolchain) -> bool {
@@ -66,7 +66,7 @@ impl Sources {
 
 /// Runs up to `jobs` compilers at once.
 pub fn build(kernels: &[Kernel], toolchain: &Toolchain, jobs: usize) -> Result<Vec<Program>> {
-    let sources = Sources::of(kernels);
+    let sources = Sources::of(kernels, toolchain);
     let libraries = compile(&sources.files, toolchain, jobs).map_err(DeviceError::Compile)?;
     let program = |(kernel, (file, number)): (&Kernel, (usize, usize))| {
         let (library, name) = (&libraries[file], c::entry_name(number));

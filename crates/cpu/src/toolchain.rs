@@ -27,6 +27,7 @@ const PROBE: &str = "#ifdef __clang__\nconst u64 is_clang = 1;\n#else\nconst u64
 const REPORTED_LINES: usize = 12;
 
 pub struct Toolchain {
+    pub instruction_set: InstructionSet,
     /// The program and its own arguments.
     command: Vec<String>,
     identity: String,
@@ -61,7 +62,7 @@ impl Toolchain {
         command.first().and_then(|program| locate(program)).ok_or("not found")?;
         let identity = command.iter().map(|word| format!("{word} {:?}\n", fingerprint(word))).collect();
         let flags = [&REQUIRED_FLAGS, &LIBRARY_FLAGS, instruction_set.flags()].concat();
-        let mut toolchain = Self { command, identity, flags, cache: cache.clone() };
+        let mut toolchain = Self { instruction_set, command, identity, flags, cache: cache.clone() };
         let is_clang = Library::load(&toolchain.compile(&format!("{PRELUDE}{PROBE}"))?)?.number("is_clang")? != 0;
         toolchain.flags.extend(if is_clang { CLANG_FLAGS } else { GCC_FLAGS });
         Ok(toolchain)

@@ -68,7 +68,7 @@ impl Printer<'_> {
         let text = match value.ty {
             Type::Bool => value.bits.to_string(),
             Type::I32 => format!("{:#x}u", value.bits),
-            Type::I64 => format!("{:#x}ull", value.bits),
+            Type::I64 if i32::try_from(value.to_i64()).is_ok() => format!("{:#x}ull", value.bits),
             ty => format!("K[{}].{}", self.unit.constant(value.bits), c_type(ty, Shape::Uniform)),
         };
         widen(text, value.ty, Shape::Uniform, shape)
@@ -167,7 +167,7 @@ impl Printer<'_> {
             BinaryOp::Min => select(ty, shape, &compare(Comparison::Less, ty, shape, &a, &b), &a, &b),
             BinaryOp::Max => select(ty, shape, &compare(Comparison::Less, ty, shape, &b, &a), &a, &b),
             BinaryOp::And => format!("{a} & {b}"),
-            BinaryOp::Or => format!("{a} | {b}"),
+            BinaryOp::Or => self.or_failure(left, right).unwrap_or_else(|| format!("{a} | {b}")),
             BinaryOp::Xor => format!("{a} ^ {b}"),
             BinaryOp::ShiftLeft => format!("{a} << {}", count()),
             BinaryOp::ShiftRight => format!("{a} >> {}", count()),
@@ -177,6 +177,15 @@ impl Printer<'_> {
                 count()
             ),
         }
+    }
+
+    /// `flag | !comparison` is how guards add up, and AVX-512 does it in the comparison's own instruction.
+    fn or_failure(&self, flag: Value, failure: Value) -> Option<String> {
+        let &Op::Unary(UnaryOp::Not, success) = self.definitions[failure.index()]? else { return None };
+        let &Op::Compare(comparison, a, b) = self.definitions[success.index()]? else { return None };
+        let [flag, left, right] = [flag, a, b].map(|value| self.vector(value));
+        let (how, held) = (comparison_name(comparison), c_type(self.type_of(a), self.shapes.value(success)));
+        matches!(held, "vf64" | "vu64").then(|| format!("~compare_where_{held}((vbit)~{flag}, {how}, {left}, {right})"))
     }
 
     fn convert(&mut self, to: Type, shape: Shape, operand: Value) -> String {
@@ -220,11 +229,14 @@ fn unary(op: UnaryOp, ty: Type, shape: Shape, a: &str) -> String {
 }
 
 fn compare(comparison: Comparison, ty: Type, shape: Shape, a: &str, b: &str) -> String {
-    let how = match comparison {
+    format!("compare_{}({}, {a}, {b})", c_type(ty, shape), comparison_name(comparison))
+}
+
+fn comparison_name(comparison: Comparison) -> &'static str {
+    match comparison {
         Comparison::Less => "LESS",
         Comparison::LessOrEqual => "LESS_EQUAL",
         Comparison::Equal => "EQUAL",
         Comparison::NotEqual => "NOT_EQUAL",
-    };
-    format!("compare_{}({how}, {a}, {b})", c_type(ty, shape))
+    }
 }

@@ -2,11 +2,12 @@
 //!
 //! Consecutive items are the lanes of a vector. What is the same in all lanes stays scalar, and so does the control
 //! flow that depends on it; other control flow narrows a mask of active lanes, and runs only while some lane is
-//! active. The ragged end of a launch is one more mask. The text is the same for every instruction set: the prelude
+//! active. The ragged end of a launch is one more mask. The text serves every instruction set: the prelude
 //! defines the lane count and the operations.
 
 mod expression;
 mod regions;
+mod schedule;
 mod shape;
 mod statement;
 
@@ -18,6 +19,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::shape::Shape;
 use self::statement::{Mask, Printer};
+use crate::InstructionSet;
 
 pub const PRELUDE: &str = concat!(
     include_str!("prelude/types.h"),
@@ -38,17 +40,21 @@ const LARGEST_SPECULATED: usize = 12_000;
 /// const u64 kernelN_scratch_bytes;
 /// void kernelN(const launch *launch, u64 first_item, u64 end_item, void *scratch);
 /// ```
+///
+/// It is right for every instruction set, and ordered for this processor's.
 pub fn source(kernels: &[Kernel]) -> String {
-    unit_source(kernels)
+    unit_source(kernels, InstructionSet::from_environment().unwrap_or(InstructionSet::Portable))
 }
 
-pub fn unit_source<'k>(kernels: impl IntoIterator<Item = &'k Kernel>) -> String {
+pub fn unit_source<'k>(kernels: impl IntoIterator<Item = &'k Kernel>, instruction_set: InstructionSet) -> String {
     let mut unit = Unit::default();
     for (number, kernel) in kernels.into_iter().enumerate() {
-        let speculated =
-            (size(&kernel.body.block) <= LARGEST_SPECULATED).then(|| speculate(&kernel.body, |_, _| false));
-        let body = speculated.as_ref().map_or(&kernel.body, |speculated| &speculated.body);
-        let text = regions::kernel(&mut unit, &entry_name(number), kernel, body);
+        let mut body = match size(&kernel.body.block) {
+            ..=LARGEST_SPECULATED => speculate(&kernel.body, |_, _| false).body,
+            _ => kernel.body.clone(),
+        };
+        schedule::schedule(&mut body.block, instruction_set.issue_width());
+        let text = regions::kernel(&mut unit, &entry_name(number), kernel, &body);
         unit.code.push_str(&text);
     }
     format!("{PRELUDE}{}{}\n{}", table("word constants", &unit.constants, "{", "}"), unit.table_text, unit.code)

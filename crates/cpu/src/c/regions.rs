@@ -178,6 +178,12 @@ impl Regions<'_> {
         let outside = (std::mem::take(&mut printer.text), std::mem::replace(&mut printer.depth, 1));
         printer.declare_locals(run, |_, local| format!("frame->locals.l{}", local.0));
         printer.block(run, &Mask::of_function(mask.divergent));
+        // Later regions cannot look through these values to their operands.
+        for statement in run {
+            if let Statement::Let(value, op) = statement {
+                printer.definitions[value.index()] = Some(op).filter(|op| is_leaf(op));
+            }
+        }
         for local in locals_in(run) {
             printer.line(format_args!("frame->locals.l{0} = l{0};", local.0));
         }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::fmt::{self, Display, Write};
 
-use blastema_kernel::{AtomicOp, Body, Local, Memory, Op, Scalar, Statement, Value, walk};
+use blastema_kernel::{AtomicOp, Body, Local, Memory, Op, Scalar, Statement, Type, Value, walk};
 
 use super::expression::{bits, c_type, select};
 use super::shape::{Shape, Shapes};
@@ -12,6 +12,9 @@ use super::{Unit, size};
 /// A loop of more statements reads its constants where it uses them. Hoisted, they would not fit in registers, and
 /// each would take a cache line on the stack instead of eight bytes in a table.
 const LARGEST_HOISTING_LOOP: usize = 150;
+
+/// A processor's own prefetcher follows only so many arrays. A block that reads this many asks ahead by itself.
+const FEWEST_PREFETCHED: usize = 8;
 
 /// The lanes that run a block. At least one does.
 #[derive(Clone)]
@@ -130,7 +133,11 @@ impl<'a> Printer<'a> {
     }
 
     pub fn block(&mut self, block: &'a [Statement], mask: &Mask) {
+        let prefetches = block.iter().filter_map(|statement| self.stream(statement)).count() >= FEWEST_PREFETCHED;
         for statement in block {
+            if prefetches && let Some((memory, ty, index)) = self.stream(statement) {
+                self.line(format!("prefetch({}, {});", self.memory(memory, ty), self.first_lane(index)));
+            }
             match *statement {
                 Statement::Let(value, ref op) => {
                     let expression = self.expression(value, op, mask);
@@ -153,6 +160,16 @@ impl<'a> Printer<'a> {
                 Statement::Atomic { op, memory, index, value } => self.atomic(op, memory, index, value, mask),
                 _ => self.control(statement, mask, &mut Self::block),
             }
+        }
+    }
+
+    /// The memory, type and index of a load that moves through a buffer with the items.
+    fn stream(&self, statement: &Statement) -> Option<(Memory, Type, Value)> {
+        match *statement {
+            Statement::Let(value, Op::Load { memory: memory @ Memory::Buffer(_), index }) => {
+                (self.shapes.value(index) == Shape::Consecutive).then(|| (memory, self.type_of(value), index))
+            }
+            _ => None,
         }
     }
 

@@ -1,11 +1,10 @@
 //! Kernels aimed at how this back end maps items to lanes and cuts kernels into functions.
 
-use blastema_cpu::InstructionSet;
 use blastema_device::{Device, KernelId};
 use blastema_interpreter::Interpreter;
 use blastema_kernel::{AtomicOp, Builder, Kernel, Term, Type};
 
-use crate::{cpu, launch};
+use crate::launch;
 
 const FAR_AWAY: i64 = 1 << 40;
 
@@ -29,11 +28,6 @@ pub fn check(device: &mut dyn Device) {
             assert_eq!(slot, None, "{} on {items} items, {}", kernel.name, device.info());
         }
     }
-}
-
-#[test]
-fn every_instruction_set_agrees_with_the_interpreter() {
-    InstructionSet::available().into_iter().for_each(|set| check(&mut cpu(set, 3, None)));
 }
 
 /// An inactive lane that touched memory would crash, and one that entered the loop would never leave.

@@ -1,6 +1,7 @@
 //! The CPU device against the interpreter, and its use of the compiler and the cache.
 
 mod compiling;
+mod conformance;
 mod lanes;
 mod neon;
 

@@ -16,7 +16,7 @@ use tempfile::TempDir;
 #[test]
 #[ignore = "needs qemu-aarch64 and aarch64-linux-gnu-gcc"]
 fn neon_agrees_with_the_interpreter() {
-    crate::lanes::check(&mut Emulated::default());
+    crate::conformance::check(&mut Emulated::default());
 }
 
 #[derive(Default)]

@@ -53,6 +53,8 @@ FMA(f32, __builtin_fmaf)
 #define compare_vf32(how, a, b) __builtin_convertvector((a) OPERATOR_##how (b), vbit)
 #define compare_vu64(how, a, b) ((vbit)((vs64)(a) OPERATOR_##how (vs64)(b)))
 #define compare_vu32(how, a, b) __builtin_convertvector((vs32)(a) OPERATOR_##how (vs32)(b), vbit)
+#define compare_where_vf64(m, how, a, b) ((m) & compare_vf64(how, a, b))
+#define compare_where_vu64(m, how, a, b) ((m) & compare_vu64(how, a, b))
 #define select_vf32(m, a, b) ((vf32)((narrow(m) & (vs32)(a)) | (~narrow(m) & (vs32)(b))))
 #endif
 
@@ -111,6 +113,7 @@ BY_LANE(32)
 
 /* The first lane's index need not be in range when that lane is inactive, so this is not pointer arithmetic. */
 #define element(p, i) ((void *)((__UINTPTR_TYPE__)(p) + (__UINTPTR_TYPE__)(i) * sizeof *(p)))
+#define prefetch(p, i) __builtin_prefetch(element(p, (i) + 16))
 #define consecutive(first) (LANE_NUMBERS + (first))
 
 #ifndef load64

@@ -25,11 +25,13 @@ enum { ROUND = 8, FLOOR, CEILING, TRUNCATE };
 #define holds(m, lane) ((m) >> (lane) & 1)
 #define splat_bit(x) ((vbit)-(x))
 
-#define compare_vf64(how, a, b) \
-  X86(cmppd512_mask(a, b, how, ALL, CURRENT_ROUNDING), _mm512_cmp_pd_mask(a, b, how))
+#define compare_where_vf64(m, how, a, b) \
+  X86(cmppd512_mask(a, b, how, m, CURRENT_ROUNDING), _mm512_mask_cmp_pd_mask(m, a, b, how))
+#define compare_where_vu64(m, how, a, b) \
+  X86(cmpq512_mask((vs64)(a), (vs64)(b), INTEGER_##how, m), _mm512_mask_cmp_epi64_mask(m, a, b, INTEGER_##how))
+#define compare_vf64(how, a, b) compare_where_vf64(ALL, how, a, b)
+#define compare_vu64(how, a, b) compare_where_vu64(ALL, how, a, b)
 #define compare_vf32(how, a, b) X86(cmpps256_mask(a, b, how, ALL), _mm256_cmp_ps_mask(a, b, how))
-#define compare_vu64(how, a, b) \
-  X86(cmpq512_mask((vs64)(a), (vs64)(b), INTEGER_##how, ALL), _mm512_cmp_epi64_mask(a, b, INTEGER_##how))
 #define compare_vu32(how, a, b) \
   X86(cmpd256_mask((vs32)(a), (vs32)(b), INTEGER_##how, ALL), _mm256_cmp_epi32_mask(a, b, INTEGER_##how))
 #define select_vf64(m, a, b) X86(blendmpd_512_mask(b, a, m), _mm512_mask_blend_pd(m, b, a))
