@@ -2,7 +2,7 @@
 //!
 //! A [`Link`] leads to one [`worker`] process, which is either a child or was started by a [`Server`]. This crate
 //! knows no real device: the program that calls [`worker::run`] opens one. Nor does it recover from anything; it only
-//! reports that a link is lost. Linux only.
+//! reports that a link is lost.
 
 pub mod credentials;
 mod discovery;

@@ -17,7 +17,7 @@ use std::thread;
 use std::time::Duration;
 
 use blastema_device::{Device, Result};
-use rustix::process::{Signal, getpid, kill_process, set_parent_process_death_signal};
+use rustix::process::{Signal, getpid, kill_process};
 
 use self::outbox::Outbox;
 use self::session::Session;
@@ -38,9 +38,12 @@ pub fn run(
 ) -> std::result::Result<Infallible, WireError> {
     let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     socket.local_addr().map_err(|_| io::Error::other("a worker is started by a run or a server, not by hand"))?;
-    // Had the parent died before this, the greeting would fail.
-    set_parent_process_death_signal(Some(Signal::KILL)).map_err(io::Error::from)?;
-    rustix::thread::set_no_new_privs(true).map_err(io::Error::from)?;
+    #[cfg(target_os = "linux")]
+    {
+        // This ends even a stopped worker. Had the parent died already, the greeting would fail.
+        rustix::process::set_parent_process_death_signal(Some(Signal::KILL)).map_err(io::Error::from)?;
+        rustix::thread::set_no_new_privs(true).map_err(io::Error::from)?;
+    }
     greet(&mut &socket, &mut &socket)?;
     let (setup, _) = wire::receive::<Setup>(&mut &socket, HANDSHAKE_LIMIT)?;
 

@@ -19,8 +19,9 @@ pub struct Options {
     pub discover: bool,
     /// The device of a worker whose endpoint names none.
     pub device: String,
-    /// For each worker.
-    pub threads: Option<usize>,
+    /// For each child process, and for each worker on a server. `None` is all cores.
+    pub local_threads: Option<usize>,
+    pub remote_threads: Option<usize>,
     /// Starts local workers.
     pub command: WorkerCommand,
     /// Needed for servers and for discovery.
@@ -46,7 +47,8 @@ impl Options {
             spares: vec![Endpoint::LOCAL; spares],
             discover: false,
             device: device.to_owned(),
-            threads: None,
+            local_threads: None,
+            remote_threads: None,
             command,
             credentials: None,
             checkpoint_every: None,

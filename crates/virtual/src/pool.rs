@@ -138,10 +138,10 @@ impl Options {
     }
 
     fn request(&self, device: Option<&String>) -> WorkerRequest {
-        let Options { device: default, threads, injections, .. } = self;
+        let Options { device: default, remote_threads, injections, .. } = self;
         WorkerRequest {
             device: device.unwrap_or(default).clone(),
-            threads: *threads,
+            threads: *remote_threads,
             injection: !injections.is_empty(),
         }
     }
@@ -149,6 +149,7 @@ impl Options {
     fn open(&self, endpoint: &Endpoint) -> Result<Link> {
         let request = self.request(endpoint.device.as_ref());
         let Some((host, port)) = &endpoint.server else {
+            let request = WorkerRequest { threads: self.local_threads, ..request };
             return Link::spawn(&self.command, request, self.silence);
         };
         let name = Endpoint { device: None, ..endpoint.clone() }.to_string();
