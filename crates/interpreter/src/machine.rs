@@ -101,30 +101,30 @@ impl<'a, const N: usize> Machine<'a, N> {
                 Action::Occupied => self.number(instruction, |item, end| (item < end).into()),
                 Action::Load(memory) => match self.elements(memory) {
                     SharedElements::Narrow(cells) => {
-                        self.access(instruction, memory, cells, |cell, _| Some(cell.load(Relaxed).into()))?;
+                        self.access(instruction, memory, cells, |cell, _| cell.load(Relaxed).into())?;
                     }
                     SharedElements::Wide(cells) => {
-                        self.access(instruction, memory, cells, |cell, _| Some(cell.load(Relaxed)))?;
+                        self.access(instruction, memory, cells, |cell, _| cell.load(Relaxed))?;
                     }
                 },
                 Action::Store(memory) => match self.elements(memory) {
                     SharedElements::Narrow(cells) => self.access(instruction, memory, cells, |cell, bits| {
                         cell.store(bits as u32, Relaxed);
-                        None
+                        0
                     })?,
                     SharedElements::Wide(cells) => self.access(instruction, memory, cells, |cell, bits| {
                         cell.store(bits, Relaxed);
-                        None
+                        0
                     })?,
                 },
                 Action::Atomic(op, memory) => match self.elements(memory) {
                     SharedElements::Narrow(cells) => self.access(instruction, memory, cells, |cell, bits| {
                         cell.update(Relaxed, Relaxed, |old| combine(op, Type::I32, old.into(), bits) as u32);
-                        None
+                        0
                     })?,
                     SharedElements::Wide(cells) => self.access(instruction, memory, cells, |cell, bits| {
                         cell.update(Relaxed, Relaxed, |old| combine(op, Type::I64, old, bits));
-                        None
+                        0
                     })?,
                 },
                 Action::Narrow(exit) => {
@@ -146,19 +146,24 @@ impl<'a, const N: usize> Machine<'a, N> {
         if N == 1 { 1 } else { ((self.items.end - self.items.start) as usize).div_ceil(N) }
     }
 
+    /// Each operand's first chunk, and how far on its next one is: a uniform register has only one.
     #[inline(always)]
-    fn chunk(&self, register: u32, chunk: usize) -> [u64; N] {
-        let register = register as usize;
-        self.registers[register + if register < self.program.uniforms.len() { 0 } else { chunk }]
+    fn sources(&self, instruction: &Instruction<u32>) -> [(usize, usize); 3] {
+        let source = |register: u32| (register as usize, usize::from(register as usize >= self.program.uniforms.len()));
+        let [a, b, c] = instruction.operands;
+        [source(a), source(b), source(c)]
     }
 
     #[inline(always)]
     #[allow(clippy::needless_range_loop, reason = "plain loops are the ones that inline and vectorise reliably")]
     fn map<const OPERANDS: usize>(&mut self, instruction: &Instruction<u32>, op: impl Fn([u64; OPERANDS]) -> u64) {
-        for chunk in 0..self.chunks() {
+        let (mut sources, first) = (self.sources(instruction), instruction.result as usize);
+        for target in first..first + self.chunks() {
             let mut operands = [[0; N]; OPERANDS];
             for operand in 0..OPERANDS {
-                operands[operand] = self.chunk(instruction.operands[operand], chunk);
+                let (chunk, stride) = &mut sources[operand];
+                operands[operand] = self.registers[*chunk];
+                *chunk += *stride;
             }
             let mut result = [0; N];
             for lane in 0..N {
@@ -168,7 +173,7 @@ impl<'a, const N: usize> Machine<'a, N> {
                 }
                 result[lane] = op(bits);
             }
-            self.registers[instruction.result as usize + chunk] = result;
+            self.registers[target] = result;
         }
     }
 
@@ -190,26 +195,32 @@ impl<'a, const N: usize> Machine<'a, N> {
         }
     }
 
-    /// Calls `op` on the indexed element and the value of each lane in the mask, and keeps any result.
+    /// Calls `op` on the indexed element and the value of each lane in the mask, and keeps a load's results.
     #[inline(always)]
     fn access<Cell>(
         &mut self,
         instruction: &Instruction<u32>,
         memory: Memory,
         cells: &[Cell],
-        op: impl Fn(&Cell, u64) -> Option<u64>,
+        op: impl Fn(&Cell, u64) -> u64,
     ) -> Result<(), OutOfRange> {
-        let [mask, index, value] = instruction.operands;
+        let ([mask, index, value], first) = (self.sources(instruction), instruction.result as usize);
         for chunk in 0..self.chunks() {
-            let (mask, index, value) = (self.chunk(mask, chunk), self.chunk(index, chunk), self.chunk(value, chunk));
-            for lane in (0..N).filter(|&lane| mask[lane] != 0) {
+            let read = |(start, stride): (usize, usize)| &self.registers[start + stride * chunk];
+            let (mask, index, value) = (read(mask), read(index), read(value));
+            let mut result = [0; N];
+            for lane in 0..N {
+                if mask[lane] == 0 {
+                    continue;
+                }
                 let Some(cell) = usize::try_from(index[lane]).ok().and_then(|index| cells.get(index)) else {
                     let item = self.items.start + (chunk * N + lane) as u64;
                     return Err(OutOfRange { item, memory, index: index[lane] as i64, length: cells.len() });
                 };
-                if let Some(bits) = op(cell, value[lane]) {
-                    self.registers[instruction.result as usize + chunk][lane] = bits;
-                }
+                result[lane] = op(cell, value[lane]);
+            }
+            if let Action::Load(_) = instruction.action {
+                self.registers[first + chunk] = result;
             }
         }
         Ok(())
