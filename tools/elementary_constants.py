@@ -7,7 +7,7 @@ Run it with no arguments to rewrite crates/kernel/src/elementary/constants.rs.
 import struct
 import subprocess
 from collections.abc import Callable
-from itertools import groupby
+from itertools import groupby, pairwise
 from pathlib import Path
 
 from mpmath import mp, mpf
@@ -54,9 +54,10 @@ def remez(points: list[mpf], values: list[mpf], weights: list[mpf], powers: list
         errors = [w * (value - mp.polyval(coefficients[::-1], x)) for x, value, w in zip(points, values, weights)]
         sizes = [abs(error) for error in errors]
         if max(sizes) < abs(level) * 1.001:
-            return coefficients
+            return list(coefficients)
         candidates = [i for i, size in enumerate(sizes) if size > abs(level) * 0.999999]
-        reference = [max(run, key=sizes.__getitem__) for _, run in groupby(candidates, lambda i: errors[i] > 0)]
+        signs = [error > 0 for error in errors]
+        reference = [max(run, key=sizes.__getitem__) for _, run in groupby(candidates, signs.__getitem__)]
         while len(reference) > count + 1:
             reference.pop(0 if sizes[reference[0]] < sizes[reference[-1]] else -1)
 
@@ -132,7 +133,7 @@ def best_reciprocal(low: mpf, high: mpf) -> mpf:
 
 def logarithm() -> list[str]:
     edges = [from_bits(LOG_START + (j << 48)) for j in range(17)]
-    reciprocals = [best_reciprocal(low, high) for low, high in zip(edges, edges[1:])]
+    reciprocals = [best_reciprocal(low, high) for low, high in pairwise(edges)]
     low = min(z * c - 1 for z, c in zip(edges, reciprocals))
     high = max(z * c - 1 for z, c in zip(edges[1:], reciprocals))
     heads = [mp.nint(-mp.log(c) * 2**40) / 2**40 for c in reciprocals]
@@ -142,7 +143,11 @@ def logarithm() -> list[str]:
 
     return [
         f"/// The bits of the first interval's start.\npub const LOG_START: i64 = {LOG_START:#_x};\n",
-        array("RECIPROCALS", f"For each interval, c with z·c - 1 exact and within {float(max(-low, high)):.4f}.", reciprocals),
+        array(
+            "RECIPROCALS",
+            f"For each interval, c with z·c - 1 exact and within {float(max(-low, high)):.4f}.",
+            reciprocals,
+        ),
         array("LOG_HEADS", "-ln c to a multiple of 2^-40.", heads),
         array("LOG_TAILS", "The rest of -ln c.", [-mp.log(c) - head for c, head in zip(reciprocals, heads)]),
         polynomial(

@@ -36,7 +36,8 @@ fn by_varying_divisors(ty: Type, effort: u32, rng: &mut Rng) -> Table<2> {
     table.try_alone(pairs(&specials(ty)), easy);
     table.try_on((0..1000 * effort).map(|_| [(); 2].map(|()| arbitrary(ty, rng))));
     // Significands of nearly all ones or all zeros, whose reciprocals lie next to a tie.
-    let extreme = |n: u64| if n % 2 == 0 { (1 << precision) - 1 - n / 2 } else { (1 << (precision - 1)) + n / 2 };
+    let extreme =
+        |n: u64| if n.is_multiple_of(2) { (1 << precision) - 1 - n / 2 } else { (1 << (precision - 1)) + n / 2 };
     table.try_on((0..4096).map(|n| [n / 64, n % 64].map(|n| float(ty, extreme(n), rng.i32(-9..9), rng))));
     table
 }

@@ -131,7 +131,7 @@ fn hard_operands(function: Elementary) -> Vec<f64> {
 }
 
 fn check(function: Elementary, bound: f64) {
-    let samples = std::env::var("BLASTEMA_SAMPLES").map_or(600, |text| text.parse().unwrap());
+    let samples = std::env::var("BLASTEMA_SAMPLES").map_or(2000, |text| text.parse().unwrap());
     let (mut rng, mut constants) = (Rng::with_seed(function as u64), Consts::new().unwrap());
     let hard = hard_operands(function).into_iter().map(|x| [x, 0.0]);
     let mut worst = (0.0, [0.0; 2]);
@@ -158,19 +158,19 @@ macro_rules! bounds {
 
 bounds! {
     exp Exp 1.2,
-    expm1 Expm1 1.6,
+    expm1 Expm1 1.2,
     log Log 1.3,
     log10 Log10 0.6,
-    pow Pow 1.3,
-    sin Sin 1.0,
-    cos Cos 1.0,
-    tan Tan 1.2,
+    pow Pow 0.9,
+    sin Sin 0.9,
+    cos Cos 0.9,
+    tan Tan 0.9,
     asin Asin 0.6,
     acos Acos 0.6,
     atan Atan 0.6,
-    sinh Sinh 0.7,
-    cosh Cosh 0.7,
-    tanh Tanh 0.7,
+    sinh Sinh 0.6,
+    cosh Cosh 0.6,
+    tanh Tanh 0.6,
     asinh Asinh 0.6,
     acosh Acosh 0.6,
     atanh Atanh 0.6,
