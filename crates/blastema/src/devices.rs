@@ -8,9 +8,10 @@ use blastema_cuda::Gpu;
 use blastema_device::{Device, DeviceError};
 use blastema_diagnostics::Problem;
 use blastema_interpreter::Interpreter;
+use blastema_virtual::Monitor;
 
-use crate::Job;
 use crate::estimate::Work;
+use crate::{Job, Protection};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum DeviceChoice {
@@ -40,22 +41,36 @@ impl FromStr for DeviceChoice {
     }
 }
 
+impl std::fmt::Display for DeviceChoice {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        match self {
+            Self::Auto => write!(f, "auto"),
+            Self::Interpreter => write!(f, "interpreter"),
+            Self::Cpu => write!(f, "cpu"),
+            Self::Gpu(0) => write!(f, "gpu"),
+            Self::Gpu(number) => write!(f, "gpu:{number}"),
+        }
+    }
+}
+
 /// Where to run. It never changes the result.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default)]
 pub struct DeviceRequest {
     pub choice: DeviceChoice,
     /// All cores if absent.
     pub threads: Option<NonZeroUsize>,
+    /// If present, the run computes in worker processes.
+    pub protection: Option<Protection>,
 }
 
 impl DeviceRequest {
-    fn thread_count(&self) -> usize {
+    pub(crate) fn thread_count(&self) -> usize {
         self.threads.or_else(|| std::thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get)
     }
 
     /// The devices to try, the best first. A device is not touched unless it might be the best.
     pub(crate) fn candidates(&self, job: &Job) -> Vec<DeviceChoice> {
-        if self.choice != DeviceChoice::Auto {
+        if self.choice != DeviceChoice::Auto || self.protection.as_ref().is_some_and(|asked| !asked.leaves_a_choice()) {
             return vec![self.choice];
         }
         let (work, threads) = (work(job), self.thread_count());
@@ -76,14 +91,35 @@ impl DeviceRequest {
     }
 
     /// `None` if `auto` has no GPU to consider, which is not worth a remark.
-    pub(crate) fn open(&self, candidate: DeviceChoice) -> Result<Option<Box<dyn Device>>, DeviceError> {
-        Ok(Some(match candidate {
+    pub(crate) fn open_for(&self, job: &Job, candidate: DeviceChoice) -> Result<Option<Opened>, DeviceError> {
+        if matches!(candidate, DeviceChoice::Gpu(_)) && self.choice == DeviceChoice::Auto && !Gpu::is_present() {
+            return Ok(None);
+        }
+        let Some(protection) = &self.protection else {
+            return Ok(Some(Opened { device: self.open(candidate)?, monitor: Monitor::default(), stops: vec![] }));
+        };
+        let device = protection.open(self, candidate, &job.plan.first_state)?;
+        let mut stops: Vec<_> = protection.faults.iter().map(|fault| fault.step).collect();
+        stops.retain(|step| job.plan.loops && (1..job.steps).contains(step));
+        stops.sort_unstable();
+        Ok(Some(Opened { monitor: device.monitor(), device: Box::new(device), stops }))
+    }
+
+    /// Opens a device in this process.
+    pub(crate) fn open(&self, candidate: DeviceChoice) -> Result<Box<dyn Device>, DeviceError> {
+        Ok(match candidate {
             DeviceChoice::Auto | DeviceChoice::Interpreter => Box::new(Interpreter::with_threads(self.thread_count())),
             DeviceChoice::Cpu => Box::new(self.cpu()?),
-            DeviceChoice::Gpu(_) if self.choice == DeviceChoice::Auto && !Gpu::is_present() => return Ok(None),
             DeviceChoice::Gpu(number) => Box::new(Gpu::new(number)?),
-        }))
+        })
     }
+}
+
+pub(crate) struct Opened {
+    pub device: Box<dyn Device>,
+    pub monitor: Monitor,
+    /// Steps at which a launch of many steps must end, so that a fault is injected where it was asked for.
+    pub stops: Vec<u64>,
 }
 
 fn work(job: &Job) -> Work {

@@ -25,7 +25,9 @@ mod finals;
 mod job;
 mod listing;
 mod outputs;
+mod protection;
 mod run;
+mod serving;
 mod summary;
 
 pub use blastema_diagnostics::{Problem, Problems};
@@ -36,7 +38,9 @@ pub use blastema_model::Method;
 pub use devices::{DeviceChoice, DeviceRequest};
 pub use job::{Job, Stage};
 pub use outputs::{Output, Outputs, run_to_files};
+pub use protection::{Protection, TestFault};
 pub use run::{Error, Event, Listener, Table};
+pub use serving::{credentials_folder, run_worker};
 pub use summary::{Faults, Spread, Summary};
 
 /// Enough for the deepest expressions that the readers accept.

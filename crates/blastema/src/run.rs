@@ -3,13 +3,14 @@
 use std::io;
 use std::time::Instant;
 
-use blastema_device::{Device, DeviceError, DeviceInfo, DeviceKind};
+use blastema_device::{DeviceError, DeviceInfo, DeviceKind};
 use blastema_diagnostics::{Problem, Problems};
 use blastema_engine::{Failure, Observer, RunError, Schedule, Simulation};
 use blastema_experiment::Purpose;
 use indicatif::DecimalBytes;
 use rustc_hash::FxHashSet;
 
+use crate::devices::Opened;
 use crate::{DeviceChoice, DeviceRequest, Faults, Job, Summary, finals};
 
 /// How many failed cells are described one by one.
@@ -98,8 +99,8 @@ impl Job {
         let began = Instant::now();
         let mut refusals = Problems::default();
         for candidate in request.candidates(self) {
-            let attempt = match request.open(candidate) {
-                Ok(Some(mut device)) => self.run_on(device.as_mut(), began, &refusals, listener)?,
+            let attempt = match request.open_for(self, candidate) {
+                Ok(Some(opened)) => self.run_on(opened, began, &refusals, listener)?,
                 Ok(None) => continue,
                 Err(error) => Attempt::Unfit(Problem::new(error.to_string())),
             };
@@ -125,7 +126,7 @@ impl Job {
 
     fn run_on(
         &self,
-        device: &mut dyn Device,
+        Opened { mut device, monitor, stops }: Opened,
         began: Instant,
         refusals: &Problems,
         listener: &mut dyn Listener,
@@ -134,7 +135,7 @@ impl Job {
         if let Some(free) = info.free_bytes.filter(|free| self.plan.bytes() > *free) {
             return Ok(Attempt::Unfit(self.too_large(&info, free)));
         }
-        let mut simulation = match Simulation::new(&self.plan, device) {
+        let mut simulation = match Simulation::new(&self.plan, device.as_mut()) {
             Ok(simulation) => simulation,
             Err(RunError::Device(error)) if !matches!(error, DeviceError::Invalid(_)) => {
                 return Ok(Attempt::Unfit(Problem::new(error.to_string())));
@@ -149,7 +150,10 @@ impl Job {
 
         let setup_s = self.loading_seconds + began.elapsed().as_secs_f64();
         let stepping = Instant::now();
-        simulation.run(&self.schedule(), &mut Relay(listener)).map_err(|error| self.explain(error))?;
+        for steps in stops.into_iter().chain([self.steps]) {
+            let schedule = Schedule { steps, ..self.schedule() };
+            simulation.run(&schedule, &mut Relay(listener)).map_err(|error| self.explain(error))?;
+        }
         let stepping_s = stepping.elapsed().as_secs_f64();
 
         let failures = simulation.failures().map_err(|error| self.explain(error))?;
@@ -165,7 +169,7 @@ impl Job {
             setup_s,
             stepping_s,
             digest: simulation.digest().map_err(|error| self.explain(error))?,
-            faults: Faults::default(),
+            faults: Faults::from(monitor.counts()),
             resumed_from: 0,
             cells: self.study.cells,
             failed_cells: failed_cells.len() as u64,

@@ -2,6 +2,7 @@
 
 use std::io::{self, Write};
 
+use blastema_virtual::Counts;
 use serde::{Serialize, Serializer};
 
 /// The content of `--summary`. A number that is not finite is written as `null`.
@@ -45,6 +46,12 @@ pub struct Faults {
     pub detected: u64,
     pub rollbacks: u64,
     pub migrations: u64,
+}
+
+impl From<Counts> for Faults {
+    fn from(Counts { detected, rollbacks, migrations, .. }: Counts) -> Self {
+        Self { detected, rollbacks, migrations }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]

@@ -2,6 +2,7 @@
 
 mod devices;
 mod examples;
+mod faults;
 mod outputs;
 mod refusals;
 mod stimuli;

@@ -9,6 +9,8 @@ use blastema::{
 };
 use clap::{Args, Parser};
 
+use crate::remote::{Serving, Tolerance};
+
 /// Runs physiological models on CPU vectors and GPUs, with the same bits on every device.
 #[derive(Parser)]
 #[command(name = "blastema", version)]
@@ -34,6 +36,17 @@ pub enum Command {
         #[arg(value_enum, default_value = "kernels")]
         stage: Stage,
     },
+    /// Offer this machine's devices to runs with --servers
+    Serve(Serving),
+    /// Make the token and certificates that servers and their clients share
+    Credentials {
+        /// Where to put them [default: $BLASTEMA_CREDENTIALS, or ~/.config/blastema/credentials]
+        #[arg(value_name = "DIR")]
+        folder: Option<PathBuf>,
+    },
+    /// What a run or a server starts
+    #[command(hide = true)]
+    Worker,
 }
 
 #[derive(Args)]
@@ -80,6 +93,8 @@ pub struct Execution {
     /// A JSON file for the device, times, digest and final values, or -
     #[arg(long, value_name = "FILE")]
     summary: Option<PathBuf>,
+    #[command(flatten)]
+    tolerance: Tolerance,
 }
 
 fn equation(text: &str) -> Result<Equation, Problem> {
@@ -88,7 +103,7 @@ fn equation(text: &str) -> Result<Equation, Problem> {
     Ok(Equation { name: name.to_owned(), formula: Given::option(format!("--set {name}"), formula.parse()?) })
 }
 
-fn thread_count(text: &str) -> Result<NonZeroUsize, &'static str> {
+pub fn thread_count(text: &str) -> Result<NonZeroUsize, &'static str> {
     text.parse().ok().filter(|count: &NonZeroUsize| count.get() <= 4096).ok_or("expected a number from 1 to 4096")
 }
 
@@ -111,8 +126,8 @@ impl Input {
 }
 
 impl Execution {
-    pub fn device(&self) -> DeviceRequest {
-        DeviceRequest { choice: self.device, threads: self.threads }
+    pub fn device(&self) -> Result<DeviceRequest, Problem> {
+        Ok(DeviceRequest { choice: self.device, threads: self.threads, protection: self.tolerance.protection()? })
     }
 
     pub fn outputs(&self) -> Outputs {

@@ -2,6 +2,7 @@
 
 mod arguments;
 mod console;
+mod remote;
 
 use std::io::{self, ErrorKind, Write};
 use std::process::ExitCode;
@@ -31,7 +32,7 @@ fn main() -> ExitCode {
 fn execute(command: Command) -> Result<ExitCode, Error> {
     match command {
         Command::Run { input, run } => {
-            let (device, outputs) = (run.device(), run.outputs());
+            let (device, outputs) = (run.device()?, run.outputs());
             let mut console =
                 Console::new(device.choice == DeviceChoice::Auto, outputs.traces == Some(Output::Standard));
             let summary = blastema::run_to_files(&input.file, input.options(), device, &outputs, &mut |event| {
@@ -41,6 +42,9 @@ fn execute(command: Command) -> Result<ExitCode, Error> {
         }
         Command::Check { input } => print(&inspect(&input)?.to_string()),
         Command::Emit { input, stage } => print(&inspect(&input)?.emit(stage)?),
+        Command::Serve(serving) => match serving.serve()? {},
+        Command::Credentials { folder } => Ok(remote::make_credentials(folder).map(|()| ExitCode::SUCCESS)?),
+        Command::Worker => Err(blastema::run_worker().into()),
     }
 }
 

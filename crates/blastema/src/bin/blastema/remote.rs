@@ -1,0 +1,176 @@
+//! The options and commands for workers, servers and fault tolerance.
+
+use std::convert::Infallible;
+use std::io::{self, IsTerminal};
+use std::net::{IpAddr, SocketAddr};
+use std::num::{NonZeroU64, NonZeroUsize};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use blastema::{DeviceChoice, Problem, Protection, TestFault, credentials_folder};
+use blastema_remote::{DEFAULT_PORT, Log, Server, ServerCredentials, ServerOptions, WorkerCommand, credentials};
+use blastema_virtual::{Endpoint, MAX_REDUNDANCY};
+use clap::{Args, value_parser};
+
+use crate::arguments::thread_count;
+use crate::console::say;
+
+#[derive(Args)]
+#[command(next_help_heading = "Fault tolerance")]
+pub struct Tolerance {
+    /// Compute on N workers, 1 to 4, and compare their results
+    #[arg(long, value_name = "N", value_parser = value_parser!(u8).range(1..=MAX_REDUNDANCY as i64))]
+    redundancy: Option<u8>,
+    /// Keep at least N spare workers ready to take over
+    #[arg(long, value_name = "N", value_parser = value_parser!(u8).range(..=64))]
+    spares: Option<u8>,
+    /// Where the workers run, such as "node1:0,node2:0" or "local/gpu,local/cpu" [default: child processes]
+    #[arg(long, value_name = "LIST", value_parser = servers)]
+    servers: Option<Servers>,
+    /// Where spares run, such as "node3 local/cpu"
+    #[arg(long, value_name = "LIST", value_parser = servers)]
+    spare_servers: Option<Servers>,
+    /// When no spare is left, look for a server on the local network
+    #[arg(long)]
+    discover: bool,
+    /// When no spare is left, go on with fewer workers instead of stopping
+    #[arg(long)]
+    allow_degraded: bool,
+    /// The folder that `blastema credentials` made
+    #[arg(long, value_name = "DIR")]
+    credentials: Option<PathBuf>,
+    /// Steps between the checkpoints that workers roll back to [default: by their measured cost]
+    #[arg(long, value_name = "STEPS")]
+    checkpoint_every: Option<NonZeroU64>,
+    /// Cause a fault on one worker: flip, stuck, kill or stall; repeat for more. It may change in any release
+    #[arg(long, value_name = "KIND@STEP")]
+    inject: Vec<TestFault>,
+}
+
+#[derive(Clone)]
+struct Servers(Vec<Vec<Endpoint>>);
+
+fn servers(list: &str) -> Result<Servers, Problem> {
+    let groups = Endpoint::parse_groups(list).map_err(Problem::new)?;
+    groups.iter().flatten().flat_map(|endpoint| &endpoint.device).try_for_each(|name| device(name).map(drop))?;
+    Ok(Servers(groups))
+}
+
+fn device(name: &str) -> Result<String, Problem> {
+    name.parse::<DeviceChoice>().map(|_| name.to_owned())
+}
+
+impl Tolerance {
+    /// `None` for a run in this process.
+    pub fn protection(&self) -> Result<Option<Protection>, Problem> {
+        let has_counts = self.redundancy.is_some() || self.spares.is_some();
+        let has_places = self.servers.is_some() || self.spare_servers.is_some() || self.discover;
+        if !has_counts && !has_places && self.inject.is_empty() {
+            if self.checkpoint_every.is_some() || self.allow_degraded {
+                say("warning: without --redundancy, --spares or --servers, nothing is saved for recovery");
+            }
+            return Ok(None);
+        }
+        let groups = |list: &Option<Servers>| list.clone().map_or(vec![], |servers| servers.0);
+        Ok(Some(Protection {
+            redundancy: self.redundancy.and_then(|count| NonZeroUsize::new(count.into())),
+            spares: self.spares.unwrap_or(0).into(),
+            servers: groups(&self.servers),
+            spare_servers: groups(&self.spare_servers).concat(),
+            discover: self.discover,
+            credentials: self.credentials.clone(),
+            checkpoint_every: self.checkpoint_every,
+            allow_degraded: self.allow_degraded,
+            faults: self.inject.clone(),
+            worker: worker_command()?,
+            log: log(),
+        }))
+    }
+}
+
+fn worker_command() -> Result<WorkerCommand, Problem> {
+    let program = std::env::current_exe();
+    let program =
+        program.map_err(|error| Problem::new(format!("cannot find this program to start workers: {error}")))?;
+    Ok(WorkerCommand { program, arguments: vec!["worker".into()] })
+}
+
+fn log() -> Log {
+    Arc::new(|line| {
+        if io::stderr().is_terminal() {
+            // Wipes the progress bar, which draws itself again below.
+            let _ = io::Write::write_all(&mut io::stderr(), b"\r\x1b[2K");
+        }
+        say(line);
+    })
+}
+
+#[derive(Args)]
+pub struct Serving {
+    /// An address with or without a port, such as 0.0.0.0 for all interfaces; port 0 takes a free one
+    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1", value_parser = address)]
+    listen: SocketAddr,
+    /// A device to offer: interpreter, cpu, gpu or gpu:N; repeat for more [default: all]
+    #[arg(long, value_name = "D", value_parser = device)]
+    device: Vec<String>,
+    /// The most threads for one worker [default: all cores]
+    #[arg(long, value_name = "N", value_parser = thread_count)]
+    threads: Option<NonZeroUsize>,
+    /// The most workers at once
+    #[arg(long, value_name = "N", default_value = "8")]
+    max_workers: NonZeroUsize,
+    /// The most memory for one worker's buffers, in megabytes [default: what the device has]
+    #[arg(long, value_name = "MB")]
+    max_memory: Option<NonZeroU64>,
+    /// End a worker whose client has not been heard from for this long
+    #[arg(long, value_name = "SECONDS", default_value = "300", value_parser = value_parser!(u32).range(2..))]
+    idle_timeout: u32,
+    /// Let clients with --discover find this server, by multicast DNS
+    #[arg(long)]
+    announce: bool,
+    /// Obey clients' --inject
+    #[arg(long)]
+    allow_injection: bool,
+    /// The folder that `blastema credentials` made
+    #[arg(long, value_name = "DIR")]
+    credentials: Option<PathBuf>,
+}
+
+fn address(text: &str) -> Result<SocketAddr, &'static str> {
+    let without_port = || text.parse::<IpAddr>().map(|ip| (ip, DEFAULT_PORT).into());
+    text.parse().or_else(|_| without_port()).map_err(|_| "expected an IP address, such as 0.0.0.0 or 192.0.2.7:7471")
+}
+
+impl Serving {
+    pub fn serve(self) -> Result<Infallible, Problem> {
+        let folder = self.credentials.clone().map_or_else(credentials_folder, Ok)?;
+        // Clients on this machine will find them in the same place. Those on others need a copy made beforehand.
+        if self.credentials.is_none() && self.listen.ip().is_loopback() && !folder.exists() {
+            make_credentials(None)?;
+        }
+        let credentials = ServerCredentials::load(&folder).map_err(|error| Problem::new(error.to_string()))?;
+        let options = ServerOptions {
+            listen: self.listen,
+            devices: if self.device.iter().any(|device| device == "auto") { vec![] } else { self.device },
+            worker_limit: self.max_workers.get(),
+            thread_limit: self.threads.map(NonZeroUsize::get),
+            memory_limit: self.max_memory.map(|megabytes| megabytes.get().saturating_mul(1_000_000)),
+            idle_limit: Duration::from_secs(self.idle_timeout.into()),
+            allow_injection: self.allow_injection,
+            announce: self.announce,
+            ..ServerOptions::new(credentials, worker_command()?, log())
+        };
+        let cannot_listen = |error| Problem::new(format!("cannot serve at {}: {error}", self.listen));
+        let server = Server::bind(options).map_err(cannot_listen)?;
+        say(format_args!("listening on {}", server.address().map_err(cannot_listen)?));
+        server.run()
+    }
+}
+
+pub fn make_credentials(folder: Option<PathBuf>) -> Result<(), Problem> {
+    let folder = folder.map_or_else(credentials_folder, Ok)?;
+    credentials::create(&folder).map_err(|error| Problem::new(error.to_string()))?;
+    say(format_args!("made credentials in {}; whoever has a copy can run code on your servers", folder.display()));
+    Ok(())
+}
