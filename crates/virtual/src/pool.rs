@@ -20,7 +20,7 @@ pub(crate) struct Pool {
     pub spares: VecDeque<Member>,
     /// Already told to end. Waiting for them to do so is put off until the run is over.
     retired: Vec<Link>,
-    /// Servers that have given us a worker, or failed to. Discovery looks for other machines than those.
+    /// Servers that have given us a worker. Discovery looks for other machines than those.
     known_servers: HashSet<String>,
     started: usize,
 }

@@ -196,6 +196,16 @@ fn a_long_log_forces_a_checkpoint() {
 }
 
 #[test]
+fn the_log_is_bounded_even_without_marks() {
+    let mut device = VirtualDevice::open(&Options { log_limit: 0, ..local(1, 0, []) }).unwrap();
+    let (id, bytes) = (BufferId(0), vec![0; TRANSFER_BYTES]);
+    device.allocate(id, spec(TRANSFER_BYTES as u64 / 8, BufferRole::State)).unwrap();
+    let error = (0..100).try_for_each(|_| device.write(Queue::MAIN, id.at(0), &bytes)).unwrap_err();
+    assert!(error.to_string().contains("without a mark"), "{error}");
+    assert_eq!(device.finish(), Err(error));
+}
+
+#[test]
 fn only_changed_chunks_are_fetched_and_all_are_restored() {
     let options = Options { device: "gpu".into(), checkpoint_every: NonZeroU64::new(1), ..local(1, 1, [(Kill, 6)]) };
     let mut device = VirtualDevice::open(&options).unwrap();

@@ -7,7 +7,7 @@ use std::time::Duration;
 use blastema_device::{BufferId, BufferRole, BufferSpec, DeviceError, KernelId, Launch};
 use blastema_kernel::Type;
 use blastema_remote::protocol::{Call, ChunkId, Request, WorkerRequest};
-use blastema_remote::{Answer, Fault, Link, Moment, WorkerCommand, wire};
+use blastema_remote::{Answer, Fault, Link, Loss, Moment, WorkerCommand, wire};
 use fastrand::Rng;
 
 use crate::support::{child_command, eventually, is_child, is_gone, worker_command};
@@ -66,6 +66,22 @@ fn faults_are_injected_only_by_arrangement() {
     let mut link = spawn(false);
     link.send(&Call::new(&Request::Inject { fault: Fault::Kill, moment: Moment::Now }));
     assert!(matches!(ask(&mut link, &Request::Finish), Err(DeviceError::Invalid(_))));
+}
+
+#[test]
+fn an_oversized_frame_ends_the_link() {
+    let mut link = spawn(false);
+    link.send(&Call::with_payload(&Request::Finish, vec![0; wire::FRAME_LIMIT].into()));
+    assert!(matches!(link.answer(PATIENCE), Err(Loss::Closed)));
+}
+
+#[test]
+fn another_version_is_refused_by_name() {
+    let greeting = r"printf '\010\0\0\0\0\0\0\0\222\143\2459.9.9' >&0; cat";
+    let command = WorkerCommand { program: "sh".into(), arguments: vec!["-c".into(), greeting.into()] };
+    let request = WorkerRequest { device: "cpu".into(), threads: None, injection: false };
+    let error = Link::spawn(&command, request, PATIENCE).err().unwrap().to_string();
+    assert!(error.contains("release 9.9.9 with protocol 99"), "{error}");
 }
 
 fn random_call(random: &mut Rng) -> Call {
