@@ -34,20 +34,30 @@ static inline long long __double2ll_rz(double x) { return x >= -0x1p63 && x < 0x
 static inline int __float2int_rz(float x) { return __double2int_rz(x); }
 static inline long long __float2ll_rz(float x) { return __double2ll_rz(x); }
 
+template <class T> static inline T __ldca(const T* source) { return *source; }
 template <class T> static inline void atomicAdd(T* target, T x) { *target += x; }
 template <class T> static inline void atomicMin(T* target, T x) { if (x < *target) *target = x; }
 template <class T> static inline void atomicMax(T* target, T x) { if (x > *target) *target = x; }
 
-// The hardware's estimate of a reciprocal, from high word to high word, moved by ESTIMATE_ERROR units of the last
-// place but never across a power of two.
+// The hardware's estimates go from high word to high word and flush subnormals.
+static inline double high_part(double x) { return __hiloint2double(__double2hiint(x), 0); }
+
+static inline double perturbed(double x, int units) { return __hiloint2double(__double2hiint(x) + units, 0); }
+
+// Tests may move it further.
+static int root_estimate_error = ESTIMATE_ERROR;
+
 static inline double estimate_reciprocal(double b) {
-  const double size = __hiloint2double(__double2hiint(b) & 0x7fffffff, 0);
+  const double size = fabs(high_part(b));
   if (size != size) return size;
   if (size < 0x1p-1022) return copysign(INFINITY, b);
   if (size > 0x1p1022) return copysign(0.0, b);
-  const int high = __double2hiint(1 / size), moved = high + ESTIMATE_ERROR;
-  return copysign(__hiloint2double(moved >> 20 == high >> 20 ? moved : high, 0), b);
+  const bool is_power_of_two = (__double2hiint(b) & 0xfffff) == 0;
+  return copysign(perturbed(1 / size, is_power_of_two ? 0 : ESTIMATE_ERROR), b);
 }
+
+// For positive normal numbers.
+static inline double estimate_reciprocal_root(double x) { return perturbed(1 / sqrt(high_part(x)), root_estimate_error); }
 
 namespace emulation {
 

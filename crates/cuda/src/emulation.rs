@@ -140,42 +140,63 @@ impl Driver for Emulator {
     }
 }
 
+/// The fallback hides which way an operation went, so these call the fast ones directly.
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::source::Entry;
 
-    /// The fallback hides which way a division went, so this calls the fast one directly.
-    const PROBE: &str = "namespace of_probe {
-        void probe(i64 items, f64* pairs) {
-          Doubt doubt;
-          f64* pair = pairs + 2 * blockIdx.x;
-          pair[0] = quotient(pair[0], pair[1], unchecked_reciprocal(pair[1]), doubt);
-          pair[1] = raised(doubt);
+    /// Checks that a C++ expression of `a`, `b` and `doubt` gives the expected bits without raising a doubt.
+    fn check(estimate: Estimate, expression: &str, pairs: &[[f64; 2]], expected: impl Fn(f64, f64) -> f64) {
+        let mut module = Module::of(&[]);
+        module.source += &format!(
+            "namespace of_probe {{ void probe(f64* pairs) {{
+               Doubt doubt;
+               f64 &a = pairs[2 * blockIdx.x], &b = pairs[2 * blockIdx.x + 1];
+               a = {expression};
+               b = raised(doubt);
+             }} }}"
+        );
+        module.entries.push(Entry { name: "probe".into(), group_bytes: 0 });
+        let mut emulator = Emulator::new(estimate);
+        let probe = emulator.load(&[module]).unwrap()[0];
+        let mut results = pairs.to_vec();
+        let mut address = results.as_mut_ptr();
+        let grid = Grid { blocks: pairs.len() as u32, threads: 1, group_bytes: 0 };
+        // SAFETY: this is the probe's operand, and there is a pair for each block.
+        unsafe { emulator.launch(Queue::MAIN, probe, grid, &mut [(&raw mut address).cast()]) }.unwrap();
+        for (&[a, b], [result, raised]) in pairs.iter().zip(results) {
+            assert_eq!((result.to_bits(), raised), (expected(a, b).to_bits(), 0.0), "{a:e}, {b:e}");
         }
-    }";
+    }
 
     #[test]
-    fn common_and_hard_operands_stay_on_the_fast_path() {
+    fn common_and_hard_quotients_stay_on_the_fast_path() {
         let mut pairs = vec![[0.0, 3.0], [-0.0, 3.0], [0.0, -3.0], [-0.0, -3.0], [1e-4, 1e200], [-1e-280, 1e-290]];
         let below_two = |steps: i32| 2.0 - f64::from(steps) * f64::EPSILON;
-        pairs.extend((1..8).flat_map(|a| (1..8).map(move |b| [below_two(a), below_two(b)])));
-        pairs.extend((1..8).map(|b| [1.0, below_two(b)]));
-
+        pairs.extend((1..16).flat_map(|a| (1..16).map(move |b| [below_two(a), below_two(b)])));
+        pairs.extend((1..16).map(|b| [1.0, below_two(b)]));
         for estimate in [Estimate::Truncated, Estimate::Low, Estimate::High] {
-            let mut module = Module::of(&[]);
-            module.source += PROBE;
-            module.entries.push(crate::source::Entry { name: "probe".into(), group_bytes: 0 });
-            let mut emulator = Emulator::new(estimate);
-            let probe = emulator.load(&[module]).unwrap()[0];
-            let mut results = pairs.clone();
-            let mut words = [0, results.as_mut_ptr() as u64];
-            let mut operands = words.each_mut().map(|word| std::ptr::from_mut(word).cast());
-            let grid = Grid { blocks: pairs.len() as u32, threads: 1, group_bytes: 0 };
-            // SAFETY: these are the probe's operands, and there is a pair for each block.
-            unsafe { emulator.launch(Queue::MAIN, probe, grid, &mut operands) }.unwrap();
-            for ([a, b], [quotient, raised]) in pairs.iter().zip(results) {
-                assert_eq!((quotient.to_bits(), raised), ((a / b).to_bits(), 0.0), "{a:e} / {b:e}");
+            check(estimate, "quotient(a, b, close_reciprocal(b), doubt)", &pairs, |a, b| a / b);
+        }
+        check(Estimate::Truncated, "quotient(a, b, rounded_reciprocal(b), doubt)", &pairs, |a, b| a / b);
+    }
+
+    #[test]
+    fn every_hard_square_root_is_right_with_every_estimate() {
+        let mut squares = vec![0.0, -0.0, 1.0, 1e-290, 1e300];
+        for residue in (-127_i128..128).step_by(8) {
+            let root = (3..54).fold(1, |root, bit| root + ((((root * root - residue) >> bit) & 1) << (bit - 1)));
+            for midpoint in [root, -root].map(|root: i128| root.rem_euclid(1 << 53) + (1 << 53)) {
+                squares.push(((midpoint * midpoint - residue) >> 54) as f64 * f64::EPSILON);
             }
         }
+        let with_errors = |x: f64| {
+            // The allowed 2^-18.5 in units of the estimate's high word, and one more for cutting it to that.
+            let reach = (5.66 / x.clamp(1.0, 4.0).sqrt()) as i32 + 1;
+            (-reach..=reach).map(move |error| [x, error.into()])
+        };
+        let pairs: Vec<_> = squares.into_iter().flat_map(with_errors).collect();
+        check(Estimate::Truncated, "(root_estimate_error = b, square_root(a, doubt))", &pairs, |x, _| x.sqrt());
     }
 }

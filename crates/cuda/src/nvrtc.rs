@@ -13,9 +13,17 @@ use libloading::Library;
 /// The first release whose kernels take 32 KB of parameters.
 pub(crate) const OLDEST_CUDA: (i32, i32) = (12, 1);
 
-/// Warnings are off because generated code has unused values.
-const OPTIONS: [&str; 6] =
-    ["--std=c++17", "--fmad=false", "--ftz=false", "--prec-div=true", "--prec-sqrt=true", "--disable-warnings"];
+/// Warnings are off because generated code has unused values. The highest level of register use has the assembler
+/// overlap more chains of dependent operations, within the same launch bounds.
+const OPTIONS: [&str; 7] = [
+    "--std=c++17",
+    "--fmad=false",
+    "--ftz=false",
+    "--prec-div=true",
+    "--prec-sqrt=true",
+    "--disable-warnings",
+    "--ptxas-options=--register-usage-level=10",
+];
 
 type Program = *mut c_void;
 type Strings = *const *const c_char;

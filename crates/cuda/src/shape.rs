@@ -57,7 +57,10 @@ impl Shape {
     pub fn of(kernel: &Kernel, body: &Body, tuning: &Tuning) -> Self {
         let threads = kernel.group.as_ref().map(|group| group.size).or(tuning.threads).unwrap_or(DEFAULT_THREADS);
         let registers = tuning.registers.unwrap_or_else(|| {
-            let wanted = peak_registers(body) + SPARE_REGISTERS;
+            // The assembler reorders to need fewer, and overlaps few chains however many it gets. So more warps, which
+            // do hide latency, are worth some spilling.
+            let wanted = peak_registers(body) * 3 / 4 + SPARE_REGISTERS;
+
             REGISTER_TIERS.into_iter().find(|&tier| tier >= wanted).unwrap_or(255)
         });
         let blocks = REGISTERS_PER_MULTIPROCESSOR / (threads * registers);
@@ -184,7 +187,7 @@ mod tests {
     #[test]
     fn more_live_values_mean_fewer_blocks() {
         assert_eq!(peak_registers(&carrying(40).body), 80);
-        assert_eq!([4, 40, 200].map(|states| shape(&carrying(states), "")), [(128, 8), (128, 4), (128, 2)]);
+        assert_eq!([4, 40, 200].map(|states| shape(&carrying(states), "")), [(128, 8), (128, 5), (128, 2)]);
     }
 
     #[test]

@@ -1,9 +1,11 @@
 //! Prints operations. Integers go through unsigned types, whose overflow C++ defines.
 
-use blastema_kernel::{BinaryOp, Comparison, Op, Scalar, Type, UnaryOp, Value};
+use blastema_kernel::{BinaryOp, Comparison, Memory, Op, Scalar, Type, UnaryOp, Value};
 
 use super::inputs::{Input, reciprocal_for_division};
 use super::printer::{Printer, memory_name, type_name};
+
+const MAX_OFFSETS: u32 = 3;
 
 fn unsigned(ty: Type) -> &'static str {
     if ty == Type::I32 { "u32" } else { "u64" }
@@ -18,8 +20,30 @@ impl<'a> Printer<'a> {
     /// An expression that needs no parentheses.
     pub fn value(&mut self, value: Value) -> String {
         match self.definitions[value.index()] {
-            Some(op @ (Op::Constant(_) | Op::Parameter(_))) => self.expression(value, op),
+            Some(op) if self.is_uniform(value) => self.expression(value, op),
+            Some(op) if self.is_near_item(value, MAX_OFFSETS) => format!("(i64)({})", self.expression(value, op)),
+            _ if self.refreshed.contains(&value) => format!("fresh{}", value.0),
             _ => format!("v{}", value.0),
+        }
+    }
+
+    /// Whether a value is printed at each use, so that it takes no register in between.
+    pub fn is_inlined(&self, value: Value) -> bool {
+        self.is_uniform(value) || self.is_near_item(value, MAX_OFFSETS)
+    }
+
+    fn is_uniform(&self, value: Value) -> bool {
+        matches!(self.definitions[value.index()], Some(Op::Constant(_) | Op::Parameter(_) | Op::Argument(_)))
+    }
+
+    /// Whether a value is the item's index plus at most so many uniform offsets.
+    fn is_near_item(&self, value: Value, offsets: u32) -> bool {
+        match self.definitions[value.index()] {
+            Some(Op::Item) => true,
+            Some(&Op::Binary(BinaryOp::Add | BinaryOp::Subtract, a, b)) if offsets > 0 => [(a, b), (b, a)]
+                .into_iter()
+                .any(|(near, by)| self.is_uniform(by) && self.is_near_item(near, offsets - 1)),
+            _ => false,
         }
     }
 
@@ -35,13 +59,16 @@ impl<'a> Printer<'a> {
             Op::GroupIndex => "blockIdx.x".into(),
             Op::IndexInGroup => "threadIdx.x".into(),
             Op::Get(local) => format!("local{}", local.0),
+            Op::Unary(_, a) if self.is_guess(result) => format!("square_root({}, doubt)", self.value(a)),
             Op::Unary(op, a) => self.unary(op, ty, a),
-            Op::Binary(_, a, b) if self.speculated.is_some_and(|all| all.guesses.contains(&result)) => {
-                self.fast_division(a, b)
-            }
+            Op::Binary(_, a, b) if self.is_guess(result) => self.fast_division(a, b),
             Op::Binary(op, a, b) => self.add_to_high_word(op, a, b).unwrap_or_else(|| self.binary(op, ty, a, b)),
             Op::Compare(comparison, a, b) => {
                 self.test_high_word(comparison, a, b).unwrap_or_else(|| self.compare(comparison, a, b))
+            }
+            Op::Fma(a, b, c) if self.is_guess(result) && self.is_zero(b) && self.is_zero(c) => {
+                self.zeros.insert(result);
+                format!("zero_if_finite({}, doubt)", self.value(a))
             }
             Op::Fma(a, b, c) => format!("fma{}({}, {}, {})", suffix(ty), self.value(a), self.value(b), self.value(c)),
             Op::Select { condition, then, otherwise } => {
@@ -53,7 +80,7 @@ impl<'a> Printer<'a> {
                 Type::I64 => format!("__double_as_longlong({})", self.value(a)),
                 _ => format!("as_{}({})", type_name(ty), self.value(a)),
             },
-            Op::Load { memory, index } => format!("{}[{}]", memory_name(memory), self.value(index)),
+            Op::Load { memory, index } => self.element(memory, index),
             Op::Lookup { ref table, index } => {
                 format!("as_f64({}[(u32){} & {}])", self.table(table), self.value(index), table.len() - 1)
             }
@@ -63,6 +90,21 @@ impl<'a> Printer<'a> {
                 format!("{function:?}::of({})", operands.join(", "))
             }
         }
+    }
+
+    /// An element of memory. Columns of one buffer share the sum of its address and the item's index.
+    pub fn element(&mut self, memory: Memory, index: Value) -> String {
+        let memory = memory_name(memory);
+        if let Some(&Op::Binary(BinaryOp::Add, a, b)) = self.definitions[index.index()] {
+            for (offset, item) in [(a, b), (b, a)] {
+                if let (Some(Op::Parameter(_)), Some(Op::Item)) =
+                    (self.definitions[offset.index()], self.definitions[item.index()])
+                {
+                    return format!("({memory} + item)[{}]", self.value(offset));
+                }
+            }
+        }
+        format!("{memory}[{}]", self.value(index))
     }
 
     fn unary(&mut self, op: UnaryOp, ty: Type, a: Value) -> String {
@@ -126,11 +168,19 @@ impl<'a> Printer<'a> {
         }
     }
 
+    fn is_guess(&self, value: Value) -> bool {
+        self.speculated.is_some_and(|speculated| speculated.guesses.contains(&value))
+    }
+
+    fn is_zero(&self, value: Value) -> bool {
+        self.zeros.contains(&value) || self.constant(value) == Some(0.0.into())
+    }
+
     fn constant(&self, value: Value) -> Option<Scalar> {
         if let Some(Op::Constant(scalar)) = self.definitions[value.index()] { Some(*scalar) } else { None }
     }
 
-    /// See `division.cuh`.
+    /// See `arithmetic.cuh`.
     fn fast_division(&mut self, a: Value, b: Value) -> String {
         let size = self.constant(a).map(|numerator| numerator.to_f64().abs());
         let divisor = self.value(b);
@@ -138,7 +188,8 @@ impl<'a> Printer<'a> {
             Some(Op::Constant(known)) => self.double(reciprocal_for_division(known.to_f64()).to_bits()),
             Some(Op::Parameter(index)) => format!("as_f64({})", self.inputs.word(Input::Reciprocal(*index))),
             _ if self.constant(a) == Some(1.0.into()) => return format!("reciprocal({divisor}, doubt)"),
-            _ => format!("unchecked_reciprocal({divisor})"),
+            _ if self.inverted.contains(&b) => format!("rounded_reciprocal({divisor})"),
+            _ => format!("close_reciprocal({divisor})"),
         };
         let is_moderate = size.is_some_and(|size| (1e-290..1e15).contains(&size));
         let function = if is_moderate { "quotient_of_moderate" } else { "quotient" };

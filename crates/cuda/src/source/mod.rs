@@ -11,14 +11,14 @@ use std::collections::BTreeSet;
 use std::fmt::Write;
 
 use blastema_codegen::speculate;
-use blastema_kernel::{BinaryOp, Elementary, Kernel, Op, Type};
+use blastema_kernel::{BinaryOp, Elementary, Kernel, Op, Type, UnaryOp};
 
 pub(crate) use inputs::{Inputs, MAX_DIRECT_WORDS};
 use printer::{Printer, type_name};
 
 use crate::shape::{Shape, Tuning};
 
-const PRELUDE: &str = concat!(include_str!("prelude.cuh"), "\n", include_str!("division.cuh"));
+const PRELUDE: &str = concat!(include_str!("prelude.cuh"), "\n", include_str!("arithmetic.cuh"));
 
 /// Stands for the entry point's name until a module gives it one.
 const ENTRY: &str = "@entry";
@@ -34,10 +34,15 @@ pub(crate) struct Code {
 
 impl Code {
     pub fn of(kernel: &Kernel, tuning: &Tuning) -> Self {
-        let is_division = |ty, op: &Op| ty == Type::F64 && matches!(op, Op::Binary(BinaryOp::Divide, ..));
-        let speculated = speculate(&kernel.body, is_division);
+        let guess = |ty, op: &Op| {
+            let has_fast_form =
+                matches!(op, Op::Binary(BinaryOp::Divide, ..) | Op::Unary(UnaryOp::Sqrt, _) | Op::Fma(..));
+            ty == Type::F64 && has_fast_form
+        };
+        let speculated = speculate(&kernel.body, guess);
         let shape = Shape::of(kernel, &speculated.body, tuning);
         let mut printer = Printer::for_kernel(&speculated, tuning);
+        let loads = printer.early_loads();
         let body = printer.body();
 
         let mut operands = String::from("const i64 items");
@@ -54,8 +59,11 @@ impl Code {
         let words = printer.inputs.direct_words();
         writeln!(text, "    const u64* __restrict__ overflow, const Words<{words}> parameters) {{").unwrap();
         let group_bytes = group_arrays(kernel, &mut text);
-        text += &printer.shared_tables();
-        writeln!(text, "  const i64 item = (i64)blockIdx.x * {threads} + threadIdx.x;").unwrap();
+        writeln!(text, "  const u32 threads = {threads};").unwrap();
+        // The barrier after the tables keeps the loads from being moved down to their uses.
+        writeln!(text, "  i64 item = lesser(item_afresh(threads), items - 1);\n{loads}{}", printer.shared_tables())
+            .unwrap();
+        text += "  item = item_afresh(threads);\n";
         if kernel.group.is_none() {
             text += "  if (item >= items) return;\n";
         }

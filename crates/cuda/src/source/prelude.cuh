@@ -27,6 +27,7 @@ INLINE i64 add_to_high(i64 a, i64 b, int shift) {
   return __double_as_longlong(__hiloint2double((i32)high, __double2loint(words)));
 }
 
+INLINE i64 lesser(i64 a, i64 b) { return a < b ? a : b; }
 INLINE i32 divide(i32 a, i32 b) { return b == 0 ? 0 : b == -1 ? (i32)(0 - (u32)a) : a / b; }
 INLINE i64 divide(i64 a, i64 b) { return b == 0 ? 0 : b == -1 ? (i64)(0 - (u64)a) : a / b; }
 INLINE i32 modulo(i32 a, i32 b) { return b == 0 ? a : b == -1 ? 0 : a % b; }
@@ -35,4 +36,22 @@ OUTLINE f64 cold_divide(f64 a, f64 b) { return a / b; }
 
 #ifdef __CUDACC__
 extern __shared__ u64 group_memory[];
+#endif
+
+// The compiler cannot see through these. They keep it from holding on to addresses and partial results for the whole
+// of a fast version, merely because later code computes them too.
+#ifdef __CUDACC__
+INLINE i64 item_afresh(u32 threads) {
+  u32 block, thread;
+  asm volatile("mov.u32 %0, %%ctaid.x; mov.u32 %1, %%tid.x;" : "=r"(block), "=r"(thread));
+  return (i64)block * threads + thread;
+}
+
+INLINE f64 afresh(f64 x) {
+  asm volatile("" : "+d"(x));
+  return x;
+}
+#else
+INLINE i64 item_afresh(u32 threads) { return (i64)blockIdx.x * threads + threadIdx.x; }
+INLINE f64 afresh(f64 x) { return x; }
 #endif

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::fmt::Write;
 
 use blastema_codegen::Speculated;
-use blastema_kernel::{AtomicOp, Block, Body, Elementary, Memory, Op, Statement, Type, Value, walk};
-use rustc_hash::FxHashMap;
+use blastema_kernel::{AtomicOp, BinaryOp, Block, Body, Elementary, Memory, Op, Statement, Type, Value, walk};
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Inputs;
 use crate::shape::Tuning;
@@ -15,6 +15,8 @@ const SHARED_TABLE_LENGTH: usize = 16;
 const MAX_SHARED_TABLES: usize = 16;
 /// Half of the constant bank. A kernel with that many is large enough to be a module of its own.
 const MAX_LITERALS: usize = 4096;
+/// Each takes registers until it is used.
+const MAX_EARLY_LOADS: usize = 64;
 /// A longer loop gains nothing from unrolling, which costs compile time and instruction cache.
 const MAX_UNROLLED_STATEMENTS: usize = 64;
 
@@ -25,6 +27,13 @@ pub(super) struct Printer<'a> {
     pub definitions: Vec<Option<&'a Op>>,
     /// Whether the code being printed is seldom run, so that its size matters more than its speed.
     pub cold: bool,
+    /// The outer values that the cold block being printed has copies of.
+    pub refreshed: FxHashSet<Value>,
+    /// The values whose reciprocal is taken somewhere, which divisions by them can share.
+    pub inverted: FxHashSet<Value>,
+    /// Guessed to be +0.
+    pub zeros: FxHashSet<Value>,
+    loaded_early: FxHashSet<Value>,
     pub inputs: Inputs,
     pub calls: BTreeSet<Elementary>,
     bank_literals: bool,
@@ -63,10 +72,15 @@ impl<'a> Printer<'a> {
     }
 
     pub fn for_function(body: &'a Body) -> Self {
-        let mut definitions = vec![None; body.values.len()];
+        let (mut definitions, mut inverted) = (vec![None; body.values.len()], FxHashSet::default());
         walk(&body.block, &mut |statement| {
             if let Statement::Let(value, op) = statement {
                 definitions[value.index()] = Some(op);
+                if let Op::Binary(BinaryOp::Divide, a, b) = op
+                    && definitions[a.index()] == Some(&Op::Constant(1.0.into()))
+                {
+                    inverted.insert(*b);
+                }
             }
         });
         Self {
@@ -74,6 +88,10 @@ impl<'a> Printer<'a> {
             speculated: None,
             definitions,
             cold: false,
+            refreshed: FxHashSet::default(),
+            inverted,
+            zeros: FxHashSet::default(),
+            loaded_early: FxHashSet::default(),
             inputs: Inputs::default(),
             calls: BTreeSet::new(),
             bank_literals: false,
@@ -82,6 +100,29 @@ impl<'a> Printer<'a> {
             text: String::new(),
             depth: 0,
         }
+    }
+
+    /// Prints ahead of everything the loads that the kernel is sure to do before its first write, so that a thread waits
+    /// for memory once rather than at each use. Threads beyond the last item must run them as that item.
+    pub fn early_loads(&mut self) -> String {
+        let unconditional = self.body.block.iter().flat_map(|statement| match statement {
+            Statement::Attempt(block) => block.as_slice(),
+            _ => std::slice::from_ref(statement),
+        });
+        for statement in
+            unconditional.take_while(|statement| matches!(statement, Statement::Let(..) | Statement::Set(..)))
+        {
+            if let Statement::Let(value, Op::Load { memory: memory @ Memory::Buffer(_), index }) = *statement
+                && self.is_inlined(index)
+                && self.loaded_early.len() < MAX_EARLY_LOADS
+            {
+                // A plain load from a read-only buffer could still move past a barrier.
+                let (ty, element) = (type_name(self.type_of(value)), self.element(memory, index));
+                writeln!(self.text, "  const {ty} v{} = __ldca(&{element});", value.0).unwrap();
+                self.loaded_early.insert(value);
+            }
+        }
+        std::mem::take(&mut self.text)
     }
 
     pub fn body(&mut self) -> String {
@@ -112,8 +153,9 @@ impl<'a> Printer<'a> {
         let mut text = String::new();
         for (index, _) in self.tables.iter().enumerate().filter(|(_, table)| table.shared) {
             writeln!(text, "  __shared__ u64 shared_table{index}[{SHARED_TABLE_LENGTH}];").unwrap();
-            let copy = format!("shared_table{index}[threadIdx.x] = table{index}[threadIdx.x];");
-            writeln!(text, "  if (threadIdx.x < {SHARED_TABLE_LENGTH}) {copy}").unwrap();
+            // Threads that share an entry write the same value. A branch would hold up the loads that follow.
+            let entry = format!("[threadIdx.x % {SHARED_TABLE_LENGTH}]");
+            writeln!(text, "  shared_table{index}{entry} = table{index}{entry};").unwrap();
         }
         if text.is_empty() { text } else { text + "  __syncthreads();\n" }
     }
@@ -161,8 +203,7 @@ impl<'a> Printer<'a> {
 
     fn statement(&mut self, statement: &'a Statement) {
         match statement {
-            // These are printed where they are used.
-            Statement::Let(_, Op::Constant(_) | Op::Parameter(_)) => {}
+            Statement::Let(value, _) if self.is_inlined(*value) || self.loaded_early.contains(value) => {}
             Statement::Let(value, op) => {
                 let expression = self.expression(*value, op);
                 self.line(format_args!("const {} v{} = {expression};", type_name(self.type_of(*value)), value.0));
@@ -172,8 +213,8 @@ impl<'a> Printer<'a> {
                 self.line(format_args!("local{} = {value};", local.0));
             }
             Statement::Store { memory, index, value } => {
-                let (index, value) = (self.value(*index), self.value(*value));
-                self.line(format_args!("{}[{index}] = {value};", memory_name(*memory)));
+                let (element, value) = (self.element(*memory, *index), self.value(*value));
+                self.line(format_args!("{element} = {value};"));
             }
             Statement::Atomic { op, memory, index, value } => self.atomic(*op, *memory, *index, *value),
             Statement::If { condition, then, otherwise } => {
@@ -185,9 +226,9 @@ impl<'a> Printer<'a> {
             }
             Statement::Rarely { condition, then } => {
                 let condition = self.value(*condition);
-                let was_cold = std::mem::replace(&mut self.cold, true);
-                self.braced(format!("if (__builtin_expect({condition}, 0))"), then);
-                self.cold = was_cold;
+                self.line(format_args!("if (__builtin_expect({condition}, 0)) {{"));
+                self.cold_block(then);
+                self.line("}");
             }
             Statement::For { counter, start, end, body } => {
                 let (counter, start, end) = (self.value(*counter), self.value(*start), self.value(*end));
@@ -210,10 +251,36 @@ impl<'a> Printer<'a> {
                 self.block(block);
                 if let Some(Speculated { flag, .. }) = self.speculated {
                     self.line(format_args!("  local{} |= raised(doubt);", flag.0));
+                    self.line("  item = item_afresh(threads);");
                 }
                 self.line("}");
             }
         }
+    }
+
+    /// Prints a block that shares no work with the code before it.
+    fn cold_block(&mut self, block: &'a Block) {
+        if std::mem::replace(&mut self.cold, true) {
+            return self.block(block);
+        }
+        let (mut used, mut defined) = (BTreeSet::new(), BTreeSet::new());
+        walk(block, &mut |statement| match statement {
+            Statement::Let(value, op) => {
+                defined.insert(*value);
+                used.extend(op.operands());
+            }
+            Statement::Set(_, value) => drop(used.insert(*value)),
+            _ => {}
+        });
+        for &value in used.difference(&defined) {
+            if self.type_of(value) == Type::F64 && !self.is_inlined(value) {
+                self.line(format_args!("  const f64 fresh{0} = afresh(v{0});", value.0));
+                self.refreshed.insert(value);
+            }
+        }
+        self.block(block);
+        self.refreshed.clear();
+        self.cold = false;
     }
 
     fn atomic(&mut self, op: AtomicOp, memory: Memory, index: Value, value: Value) {

@@ -1,4 +1,4 @@
-//! Compares the fast division with the full one, on operands that the device makes up itself.
+//! Compares the fast division and square root with the full ones, on operands that the device makes up itself.
 
 use blastema_device::{BufferId, BufferRole, BufferSpec, Device, KernelId, Launch, Queue};
 use blastema_kernel::{AtomicOp, Builder, Kernel, Term, Type};
@@ -9,13 +9,14 @@ const SIGN: i64 = i64::MIN;
 
 type Operands = for<'b> fn(&mut Random<'b>) -> [Term<'b>; 2];
 
-const FAMILIES: [(&str, Operands); 6] = [
+const FAMILIES: [(&str, Operands); 7] = [
     ("any bits", |random| [random.bits().bitcast(Type::F64), random.bits().bitcast(Type::F64)]),
     ("ordinary", |random| [random.bits(), random.bits()].map(|bits| random.scale(unit(bits), 200))),
     ("beside a midpoint", |random| beside_midpoint(random).map(|x| random.scale(x, 200))),
     ("beside a midpoint, any size", |random| beside_midpoint(random).map(|x| random.scale(x, 1022))),
     ("beside a power of two", |random| [edge(random), edge(random)].map(|bits| random.scale(unit(bits), 200))),
     ("at the ends of the range", |random| [extreme(random), extreme(random)]),
+    ("beside a midpoint's square", |random| [square_beside_midpoint(random), square_beside_midpoint(random)]),
 ];
 
 /// The SplitMix64 sequence.
@@ -69,7 +70,23 @@ fn beside_midpoint<'b>(random: &mut Random<'b>) -> [Term<'b>; 2] {
     [divisor.fma(below_midpoint, divisor * (f64::EPSILON / 2.0)), divisor]
 }
 
-/// Its buffer takes the number of wrong quotients, the last item with one, and the operands of a chosen item.
+/// The hardest operands for a square root: those nearest to M², for an odd M whose square is within 1,024 of a multiple
+/// of 2^54.
+fn square_beside_midpoint<'b>(random: &mut Random<'b>) -> Term<'b> {
+    let residue = random.below(256) * 8 - 1023;
+    // Each step makes one more bit of the square right.
+    let (b, root) = (residue.builder, residue.builder.local_from(residue.like(1)));
+    b.count(3, 54, |bit| {
+        let so_far = b.get(root);
+        b.set(root, so_far + ((((so_far * so_far - residue) >> bit) & 1) << (bit - 1)));
+    });
+    let root = b.get(root);
+    let below_midpoint = unit(random.below(2).equals(0).select(root, -root) >> 1);
+    let power_of_four = ((random.below(900) * 2 + 123) << 52).bitcast(Type::F64);
+    below_midpoint * (below_midpoint + f64::EPSILON) * power_of_four
+}
+
+/// Its buffer takes the number of wrong results, the last item with one, and the operands of a chosen item.
 fn kernel(name: &str, operands: Operands) -> Kernel {
     let b = Builder::new(name);
     let (report, chosen) = (b.buffer(Type::I64), b.argument(Type::I64));
@@ -78,18 +95,20 @@ fn kernel(name: &str, operands: Operands) -> Kernel {
     pairs.extend([1.0, -0.3, 9.9e14, 2e-290, 1e300, -0.0].map(|known| (b.constant(known), y)));
     pairs.extend([3.0, -(2.0 - f64::EPSILON)].map(|known| (x, b.constant(known))));
     pairs.extend([0.7, 1e-300, 1e308, 1e-310, 0.0].map(|known| (x, b.parameter(known))));
-    for (numerator, divisor) in pairs {
+    let divisions = pairs.into_iter().map(|(numerator, divisor)| (numerator, Some(divisor)));
+    for (operand, divisor) in divisions.chain([(x, None), (y.abs(), None)]) {
+        let compute = || divisor.map_or_else(|| operand.sqrt(), |divisor| operand / divisor);
         // An attempt each, so that one's fallback cannot hide another's fault.
         let result = b.local(Type::F64);
-        b.attempt(|| b.set(result, numerator / divisor));
-        let (fast, full) = (b.get(result), numerator / divisor);
+        b.attempt(|| b.set(result, compute()));
+        let (fast, full) = (b.get(result), compute());
         let differ = fast.bitcast(Type::I64).differs(full.bitcast(Type::I64));
         b.when(differ & (fast.equals(fast) | full.equals(full)), || {
             b.atomic(AtomicOp::Add, report, 0, 1);
             b.atomic(AtomicOp::Max, report, 1, b.item());
             b.when(b.item().equals(chosen), || {
-                b.store(report, 2, numerator.bitcast(Type::I64));
-                b.store(report, 3, divisor.bitcast(Type::I64));
+                b.store(report, 2, operand.bitcast(Type::I64));
+                b.store(report, 3, divisor.unwrap_or(operand).bitcast(Type::I64));
             });
         });
     }
@@ -100,7 +119,7 @@ pub fn kernels() -> Vec<Kernel> {
     FAMILIES.map(|(name, operands)| kernel(name, operands)).to_vec()
 }
 
-/// Tries `items` pairs of each family in every form of the division, and describes the families that fail.
+/// Tries `items` pairs of each family in every form of the operations, and describes the families that fail.
 pub fn check(device: &mut dyn Device, items: u64) -> Vec<String> {
     device.load(KernelId(0), &kernels()).unwrap();
     let mut run = |kernel, chosen: i64| {
@@ -117,7 +136,7 @@ pub fn check(device: &mut dyn Device, items: u64) -> Vec<String> {
         let [wrong, last, ..] = run(KernelId(index), -1);
         if wrong > 0 {
             let [_, _, numerator, divisor] = run(KernelId(index), last);
-            failures.push(format!("{name}: {wrong} wrong quotients, such as {numerator:#018x} / {divisor:#018x}"));
+            failures.push(format!("{name}: {wrong} wrong results, as from {numerator:#018x} and {divisor:#018x}"));
         }
     }
     failures
