@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use blastema_device::{BufferId, BufferRole, BufferSpec, Place};
+use blastema_device::{BufferId, BufferRole, BufferSpec, Place, Span};
 use blastema_kernel::Type;
 use blastema_model::{ClassId, ColumnId, Model, VariableId};
 use rustc_hash::FxHashMap;
@@ -118,6 +118,10 @@ impl<'a> Layout<'a> {
         };
         self.places.insert((class, field), place);
         place
+    }
+
+    pub fn span(&self, from: Place, length: u64) -> Span {
+        Span { from, element: self.buffers[from.buffer.0 as usize].spec.element, length }
     }
 
     /// The word and the bit that hold an invariant condition.

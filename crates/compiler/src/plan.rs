@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use blastema_device::{BufferId, BufferSpec, KernelId, Place};
+use blastema_device::{BufferId, BufferSpec, KernelId, Place, Span};
 use blastema_kernel::{Kernel, Scalar};
 use blastema_model::{ClassId, Clock, NonFinite, Probe, VariableId};
 
@@ -76,12 +76,6 @@ pub struct ClassPlan {
     pub failures: Option<Place>,
     /// The variables that a delay beyond its history would make fail.
     pub delayed: Vec<VariableId>,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub struct Span {
-    pub from: Place,
-    pub length: u64,
 }
 
 /// What every launch is told.

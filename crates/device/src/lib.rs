@@ -140,6 +140,14 @@ pub struct Place {
     pub element: u64,
 }
 
+/// Consecutive elements of a buffer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Span {
+    pub from: Place,
+    pub element: Type,
+    pub length: u64,
+}
+
 impl BufferId {
     pub fn at(self, element: u64) -> Place {
         Place { buffer: self, element }

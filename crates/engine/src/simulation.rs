@@ -1,7 +1,7 @@
 //! A plan's buffers and kernels on a device, and the launches that act on them.
 
 use blastema_compiler::{Action, Arguments, Call, Plan, Window};
-use blastema_device::{BufferId, Device, KernelId, Launch, Place, Queue};
+use blastema_device::{BufferId, Device, KernelId, Launch, Place, Queue, Span};
 
 use crate::RunError;
 use crate::clock::Position;
@@ -36,6 +36,19 @@ impl<'a> Simulation<'a> {
     /// How many steps are complete.
     pub fn step(&self) -> u64 {
         self.position.step
+    }
+
+    /// The device, and where on it everything lies that later steps depend on. The order and the lengths are the same
+    /// on every device and at every step.
+    pub fn state(&mut self) -> (&mut dyn Device, Vec<Span>) {
+        let spans = self.plan.persistent.iter().map(|span| Span { from: self.locate(span.from), ..*span }).collect();
+        (self.device, spans)
+    }
+
+    /// Declares that [`Self::state`] has been overwritten with that of a later step.
+    pub fn skip_to(&mut self, step: u64) -> Result<(), RunError> {
+        self.position.advance(step.saturating_sub(self.position.step));
+        Ok(self.device.mark(step)?)
     }
 
     /// Queues `steps` steps, which must be 1 unless the plan loops.

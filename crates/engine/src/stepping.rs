@@ -32,6 +32,11 @@ pub trait Observer {
 
     /// Called several times a second, and at the end, once all rows up to `step` are delivered.
     fn progress(&mut self, step: u64) -> io::Result<()>;
+
+    /// Asked between batches. If so, the run returns early, at a step from which it can be continued.
+    fn wants_pause(&mut self) -> bool {
+        false
+    }
 }
 
 impl Schedule {
@@ -67,7 +72,7 @@ impl Simulation<'_> {
             }
             self.deliver(std::mem::take(&mut waiting), schedule, observer)?;
 
-            let done = self.step() >= schedule.steps;
+            let done = self.step() >= schedule.steps || observer.wants_pause();
             if done || reported.elapsed() >= BATCH_TIME / 2 {
                 observer.progress(self.step())?;
                 reported = Instant::now();

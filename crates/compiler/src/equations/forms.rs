@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use blastema_kernel::{BinaryOp, UnaryOp};
+use blastema_kernel::{BinaryOp, Elementary, UnaryOp};
 
 use super::graph::{Graph, Id, Op, Varies};
 
@@ -99,6 +99,14 @@ impl Sum {
         }
         terms.retain(|_, weight| *weight != 0.0);
         Self(terms)
+    }
+
+    /// `(a, b, k)` if this is `k · (a − b)`, where `a` is an exponential and `b` is another, or `None` for 1.
+    pub fn difference_of_exponentials(&self, g: &Graph) -> Option<(Id, Option<Id>, f64)> {
+        let terms: Vec<_> = self.0.iter().collect();
+        let &[(&b, &opposite), (&Some(a), &weight)] = terms.as_slice() else { return None };
+        let is_exponential = |id: Id| g.op(id) == Op::Call(Elementary::Exp);
+        (weight == -opposite && is_exponential(a) && b.is_none_or(is_exponential)).then_some((a, b, weight))
     }
 
     /// `self / other`, if that is the same number whatever the nodes are.

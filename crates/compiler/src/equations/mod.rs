@@ -71,7 +71,7 @@ impl<'m> Equations<'m> {
         }
         for (equations, class) in classes.iter_mut().zip(&model.classes) {
             equations.translate_rest(class);
-            singularities::repair(equations);
+            singularities::repair(equations, class);
             integrators::write_updates(equations, class, method);
         }
         Ok(Self { model, classes })

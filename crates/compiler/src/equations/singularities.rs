@@ -4,21 +4,36 @@
 //! At `u = 0` that is NaN, and nearby it has lost most of its digits. It becomes `(w/u) · u/(exp(u) − 1)`, where the
 //! first factor is cancelled symbolically and the second is a series near 0.
 
-use blastema_kernel::{BinaryOp, Elementary};
+use blastema_kernel::BinaryOp;
+use blastema_model::{Class, Role};
+use rustc_hash::FxHashMap;
 
-use super::ClassEquations;
 use super::forms::{LITERAL_TOLERANCE, Line, Product, Sum};
 use super::graph::{Graph, Id, Op};
+use super::{ClassEquations, Lifetime};
 
 /// Below this the series' first missing term, u⁸/1209600, is under 2⁻⁶⁰; above it `exp(u) − 1` loses at most 5 bits.
 const SERIES_RANGE: f64 = 1.0 / 32.0;
 
-pub fn repair(equations: &mut ClassEquations) {
+/// The definitions of constants that have equations, by their leaves.
+type Computed = FxHashMap<Id, Id>;
+
+pub fn repair(equations: &mut ClassEquations, class: &Class) {
+    let is_computed =
+        |&k: &usize| class.variables[k].role != Role::Constant && equations.lifetimes[k] == Lifetime::Constant;
+    let computed = (0..class.variables.len()).filter(is_computed);
+    let mut computed: Computed = computed.map(|k| (equations.values[k], equations.definitions[k])).collect();
+    // One with a singularity of its own is repaired where it is defined.
+    computed.retain(|_, &mut definition| {
+        let Product { above, below, .. } = Product::of(&equations.graph, definition);
+        let vanishes = |&factor: &Id| Sum::of(&equations.graph, factor).difference_of_exponentials(&equations.graph);
+        !above.iter().chain(&below).any(|factor| vanishes(factor).is_some())
+    });
     let g = &mut equations.graph;
     let mut repaired: Vec<Id> = Vec::with_capacity(g.size());
     for id in g.ids() {
         let mut id = g.rebuild(id, |operand| repaired[operand.index()]);
-        while let Some(better) = repair_product(g, id) {
+        while let Some(better) = repair_product(g, id, &computed) {
             id = better;
         }
         repaired.push(id);
@@ -36,7 +51,7 @@ pub fn bernoulli(g: &mut Graph, u: Id) -> [Id; 2] {
     [g.select(near, series, u), g.select(near, one, difference)]
 }
 
-fn repair_product(g: &mut Graph, id: Id) -> Option<Id> {
+fn repair_product(g: &mut Graph, id: Id, computed: &Computed) -> Option<Id> {
     if !matches!(g.op(id), Op::Binary(BinaryOp::Multiply | BinaryOp::Divide)) {
         return None;
     }
@@ -53,24 +68,37 @@ fn repair_product(g: &mut Graph, id: Id) -> Option<Id> {
         let [numerator, denominator] = bernoulli(g, u);
         rest.side(!below).push(numerator);
         rest.side(below).push(denominator);
-        cancel_factors(g, rest.clone(), u, below).or_else(|| cancel_if_roots_agree(g, rest, u, below, id))
+        let mut factors = Product::of(g, u);
+        if g.is_invariant(u) {
+            [&mut rest, &mut factors].into_iter().for_each(|product| spell_out(g, product, computed));
+        }
+        cancel_factors(g, rest.clone(), factors, below).or_else(|| cancel_if_roots_agree(g, rest, u, below, id))
     })
 }
 
 /// `(u, m)` if the node is `m · (exp(u) − 1)`.
 fn vanishing_exponential(g: &mut Graph, id: Id) -> Option<(Id, Id)> {
-    let terms: Vec<_> = Sum::of(g, id).0.into_iter().collect();
-    let &[(other, other_weight), (Some(exponential), weight)] = terms.as_slice() else { return None };
-    let exponent = |id: Id| (g.op(id) == Op::Call(Elementary::Exp)).then(|| g.operands(id)[0]);
-    let u = exponent(exponential).filter(|_| weight == -other_weight)?;
-    let Some(other) = other else { return Some((u, g.number(weight))) };
-    let (subtracted, weight) = (exponent(other)?, g.number(weight));
-    Some((g.subtract(u, subtracted), g.multiply(weight, other)))
+    let (exponential, other, weight) = Sum::of(g, id).difference_of_exponentials(g)?;
+    let (u, weight) = (g.operands(exponential)[0], g.number(weight));
+    let Some(other) = other else { return Some((u, weight)) };
+    Some((g.subtract(u, g.operands(other)[0]), g.multiply(weight, other)))
+}
+
+/// Replaces computed constants by their factors. Under a voltage clamp `V·F/(R·T)` is such a constant.
+fn spell_out(g: &Graph, product: &mut Product, computed: &Computed) {
+    const MOST_REPLACEMENTS: usize = 16;
+    for below in [false, true].into_iter().cycle().take(2 * MOST_REPLACEMENTS) {
+        let factors = product.side(below);
+        if let Some(position) = factors.iter().position(|factor| computed.contains_key(factor)) {
+            let definition = computed[&factors.remove(position)];
+            product.include(g, definition, below);
+        }
+    }
 }
 
 /// Multiplies or divides by `u`, if each of its varying factors cancels against one of the product's.
-fn cancel_factors(g: &mut Graph, mut product: Product, u: Id, below: bool) -> Option<Id> {
-    let (mut left, mut cancelled) = (Product::of(g, u), false);
+fn cancel_factors(g: &mut Graph, mut product: Product, u: Product, below: bool) -> Option<Id> {
+    let (mut left, mut cancelled) = (u, false);
     for factor in std::mem::take(&mut left.above) {
         let (own, opposite) = (Sum::of(g, factor), product.side(!below));
         match opposite.iter().enumerate().find_map(|(k, &other)| Some((k, own.ratio(&Sum::of(g, other))?))) {

@@ -9,17 +9,17 @@ mod start;
 mod step;
 mod writer;
 
-use blastema_device::{BufferId, BufferRole, BufferSpec, KernelId};
+use blastema_device::{BufferId, BufferRole, BufferSpec, KernelId, Place, Span};
 use blastema_diagnostics::{Problem, Problems};
 use blastema_kernel::{Builder, Kernel, Type};
-use blastema_model::{ClassId, Expr, LinkId, NonFinite, Role};
+use blastema_model::{ClassId, Expr, LinkId, NonFinite, Role, VariableId};
 use rustc_hash::FxHashMap;
 use writer::Writer;
 
 use crate::equations::graph::Column;
 use crate::equations::{Equations, Lifetime, Pass};
 use crate::layout::{Field, Layout, Region};
-use crate::plan::{Action, Call, ClassPlan, FailureCode, Plan, Span};
+use crate::plan::{Action, Call, ClassPlan, FailureCode, Plan};
 use crate::schedule::{Phase, Scheduler, View};
 use crate::uniform::Uniforms;
 use crate::{Request, internal_error};
@@ -61,7 +61,7 @@ pub fn generate(equations: &Equations, request: &Request) -> Result<Plan, Proble
     generator.kernels.iter().try_for_each(blastema_kernel::verify).map_err(internal_error)?;
 
     let classes: Vec<ClassPlan> = model.class_ids().map(|class| generator.describe(class)).collect();
-    let mut persistent = vec![Span { from: failure_count.at(0), length: 1 }];
+    let mut persistent = vec![generator.layout.span(failure_count.at(0), 1)];
     model.class_ids().for_each(|class| persistent.extend(generator.persistent(class)));
     Ok(Plan {
         first_state: generator.first_state(),
@@ -136,7 +136,7 @@ impl<'a> Generator<'a> {
     }
 
     /// The variables whose values are in memory between steps.
-    fn stored_variables(&self, class: ClassId) -> Vec<blastema_model::VariableId> {
+    fn stored_variables(&self, class: ClassId) -> Vec<VariableId> {
         let lifetimes = &self.equations.class(class).lifetimes;
         let variables = self.equations.model.class(class).variable_ids();
         variables.filter(|&id| lifetimes[id.index()] == Lifetime::Stored || self.scheduler.is_kept(class, id)).collect()
@@ -168,16 +168,22 @@ impl<'a> Generator<'a> {
         let mut fields: Vec<Field> =
             self.stored_variables(class).into_iter().map(|v| Field::Column(Column::Value(v))).collect();
         fields.extend((!fields.is_empty()).then_some(Field::Failure));
-        let mut spans: Vec<Span> =
-            fields.into_iter().map(|field| Span { from: self.layout.place(class, field), length: instances }).collect();
-        if self.equations.class(class).writes_in(Pass::Remember).next().is_some() {
-            let history = self.layout.region(class, Region::History);
-            spans.push(Span { from: history.at(0), length: self.layout.buffers[history.0 as usize].spec.length });
+        let places: Vec<Place> = fields.into_iter().map(|field| self.layout.place(class, field)).collect();
+        let mut spans: Vec<Span> = places.into_iter().map(|place| self.layout.span(place, instances)).collect();
+        let remembered: Vec<_> =
+            self.equations.class(class).writes_in(Pass::Remember).map(|write| write.column).collect();
+        let samples = remembered.iter().filter_map(|column| match column {
+            Column::Value(variable) => Some(Some(*variable)),
+            _ => None,
+        });
+        for variable in samples.chain(remembered.first().map(|_| None)) {
+            let place = self.layout.place(class, Field::History(variable));
+            spans.push(self.layout.span(place, self.layout.history_length(class)));
         }
         spans
     }
 
-    fn first_state(&mut self) -> Vec<blastema_device::Place> {
+    fn first_state(&mut self) -> Vec<Place> {
         let model = self.equations.model;
         let is_state =
             |class, column| matches!(column, Column::Value(v) if model.class(class).variable(v).role == Role::State);

@@ -12,10 +12,10 @@ mod scaled;
 
 use blastema_kernel::{BinaryOp, Comparison, Elementary, UnaryOp};
 use exponentials::Exponentials;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use scaled::Scaled;
 
-use crate::equations::forms::Line;
+use crate::equations::forms::{Line, Product, Sum};
 use crate::equations::graph::{Graph, Id, Leaf, Op, Varies};
 use crate::equations::{ClassEquations, Equations};
 
@@ -75,9 +75,10 @@ fn optimise_class(class: &mut ClassEquations, dynamic: &[bool], as_written: &[bo
     for (_, divisor) in deciding().filter_map(|id| g.as_binary(id, BinaryOp::Divide)) {
         *quotients.entry(divisor).or_default() += 1;
     }
-    let exponentials = Exponentials::group(g, deciding());
+    let cancelling = cancelling_exponentials(g, &live, dynamic);
+    let exponentials = Exponentials::group(g, deciding().filter(|id| !cancelling.contains(id)));
 
-    let mut rewriter = Rewriter { g, dynamic, uses, quotients, exponentials, done: FxHashMap::default() };
+    let mut rewriter = Rewriter { g, dynamic, uses, quotients, cancelling, exponentials, done: FxHashMap::default() };
     for &id in &rewritten {
         let scaled = rewriter.rewrite(id);
         rewriter.done.insert(id, scaled);
@@ -86,12 +87,26 @@ fn optimise_class(class: &mut ClassEquations, dynamic: &[bool], as_written: &[bo
     class.replace_roots(|g, root| done.get(&root).map_or(root, |scaled| scaled.value(g)));
 }
 
+/// The exponentials in a divisor `exp(u) − 1` that was not repaired. Their exponents stay as written, so that a pole
+/// or a 0/0 shows where the author put it and does not turn into a plausible number.
+fn cancelling_exponentials(g: &Graph, live: &[bool], dynamic: &[bool]) -> FxHashSet<Id> {
+    let mut cancelling = FxHashSet::default();
+    for id in g.ids().filter(|id| live[id.index()] && g.op(*id) == Op::Binary(BinaryOp::Divide)) {
+        let factors = Product::of(g, id).below.into_iter();
+        let differences = factors.filter_map(|factor| Sum::of(g, factor).difference_of_exponentials(g));
+        let exponentials = differences.flat_map(|(a, b, _)| [Some(a), b]).flatten();
+        cancelling.extend(exponentials.filter(|exponential| dynamic[exponential.index()] == dynamic[id.index()]));
+    }
+    cancelling
+}
+
 struct Rewriter<'a> {
     g: &'a mut Graph,
     dynamic: &'a [bool],
     uses: Vec<u32>,
     /// How many divisions of the dynamics have each divisor.
     quotients: FxHashMap<Id, u32>,
+    cancelling: FxHashSet<Id>,
     exponentials: Exponentials,
     done: FxHashMap<Id, Scaled>,
 }
@@ -132,7 +147,7 @@ impl Rewriter<'_> {
                 }
                 _ => self.unchanged(id),
             },
-            (Op::Call(Elementary::Exp), &[exponent]) => {
+            (Op::Call(Elementary::Exp), &[exponent]) if !self.cancelling.contains(&id) => {
                 let line = Line::of(self.g, exponent);
                 let mut abscissa = self.value(line.abscissa.first);
                 if let Some((op, second)) = line.abscissa.second {

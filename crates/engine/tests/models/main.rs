@@ -1,0 +1,11 @@
+//! The compiler and the engine together, on models built in code.
+
+mod failures;
+mod methods;
+mod random_expressions;
+mod random_networks;
+mod reference;
+mod rewrites;
+mod schedules;
+mod singularities;
+mod support;

@@ -1,0 +1,144 @@
+//! What the optimiser must leave alone, and what it must achieve.
+
+use blastema_compiler::{Plan, Request, compile};
+use blastema_engine::Schedule;
+use blastema_interpreter::Interpreter;
+use blastema_kernel::{BinaryOp, Elementary, Op, Statement};
+use blastema_model::*;
+
+use crate::support::*;
+
+#[test]
+fn operands_of_floor_remainder_and_equality_keep_their_division() {
+    let mut cell = class(1);
+    let (x, period) = (cell.state(49.0), cell.constant(49.0));
+    let turns = cell.algebraic(of(x) / period);
+    let outputs = [
+        Operator::Floor.of([of(turns)]),
+        Operator::Equal.of([of(turns), number(1.0)]),
+        Operator::Remainder.of([of(turns), number(1.0)]),
+        Operator::GreaterOrEqual.of([(Expr::Time + x) / period, number(1.0)]),
+        (Expr::Time + 49.0) / period,
+    ]
+    .map(|value| cell.algebraic(value));
+    assert_eq!(evaluate(cell, &outputs), [1.0, 1.0, 0.0, 1.0, 1.0]);
+}
+
+#[test]
+fn a_floor_in_another_class_keeps_its_source_exact() {
+    let (mut reader, mut source) = (class(1), class(1));
+    let x = source.state(49.0);
+    let turns = source.algebraic(of(x) / 49.0);
+    let (input, total) = (reader.link(Reduction::Sum, vec![feed(1, turns, [vec![0]])]), reader.state(0.0));
+    reader.rate(total, Operator::Floor.of([input]));
+    let model = model([reader, source]);
+    assert_eq!(run(&model, &request(Method::Euler, 1.0, probes(&model, &[total])), 3).last(), [3.0]);
+}
+
+#[test]
+fn a_value_with_two_users_has_one_rounding() {
+    let mut cell = class(50);
+    let (x, rectified) = (cell.state(Expr::Instance / 7.0 + 0.1), cell.state(0.0));
+    let products = [of(x) * -0.3, number(-0.3) / x, -of(x) * x].map(|value| cell.algebraic(value));
+    cell.rate(rectified, Operator::Add.of(products.map(|y| Operator::Abs.of([of(y)]) + y)));
+    let model = model([cell]);
+    assert_eq!(run(&model, &request(Method::Euler, 1.0, probes(&model, &[rectified])), 1).last(), [0.0; 50]);
+}
+
+/// One Euler step of 1 from 0 gives the rates themselves.
+fn rates_at(voltages: &[f64], rates: impl Fn(Expr) -> Vec<Expr>) -> (Model, Request) {
+    let mut cell = class(voltages.len() as u64);
+    let given = cell.column(voltages);
+    let v = cell.state(given);
+    let states: Vec<_> =
+        rates(of(v)).into_iter().map(|rate| cell.add(Variable::state("y", number(0.0), rate))).collect();
+    let model = model([cell]);
+    let request = request(Method::Euler, 1.0, probes(&model, &states));
+    (model, request)
+}
+
+#[test]
+fn a_shared_exponential_is_right_where_its_parts_would_overflow() {
+    let lines = [(1.0, -60.0), (1.0, -50.0), (-1.0, 3.0), (2.0, -900.0), (0.5, 0.0)];
+    let voltages = [0.0, 30.0, 450.0, 700.0, 760.0, -650.0];
+    let (model, request) = rates_at(&voltages, |v| lines.map(|(a, b)| exp(v.clone() * a + b)).to_vec());
+    let expected = lines.iter().flat_map(|(a, b)| voltages.map(|v| (a * v + b).exp()));
+    let (plan, schedule) = (compile(&model, &request).unwrap(), Schedule { survive_failures: true, ..every_step(1) });
+    for (&got, expected) in run_on(&mut Interpreter::new(), &plan, &schedule).0.last().iter().zip(expected) {
+        assert!(got == expected || (got - expected).abs() <= 1e-13 * expected + 1e-320, "{got:e} is not {expected:e}");
+    }
+    assert_same_bits_everywhere(&plan, &schedule, "guards");
+}
+
+#[test]
+fn a_shared_divisor_may_be_subnormal() {
+    let (model, request) = rates_at(&[1e-310], |v| {
+        [1.0, 3.0].map(|k| v.clone() * Operator::Max.of([v.clone(), number(k)]) / (v.clone() + v.clone())).to_vec()
+    });
+    let trace = run(&model, &request, 1);
+    assert_near(trace.last()[0], 0.5, 1e-12);
+    assert_near(trace.last()[1], 1.5, 1e-12);
+}
+
+/// Exponentials and divisions on the usual path of the step.
+fn work(plan: &Plan) -> (usize, usize) {
+    fn count(block: &[Statement], wanted: &impl Fn(&Op) -> bool) -> usize {
+        let each = |statement: &Statement| match statement {
+            Statement::Rarely { .. } => 0,
+            Statement::Let(_, op) => wanted(op).into(),
+            other => other.blocks().into_iter().map(|inner| count(inner, wanted)).sum(),
+        };
+        block.iter().map(each).sum()
+    }
+    let step = &plan.kernels.iter().find(|kernel| kernel.name.ends_with("step")).unwrap().body.block;
+    let exponentials = count(step, &|op| matches!(op, Op::Call(Elementary::Exp, _)));
+    (exponentials, count(step, &|op| matches!(op, Op::Binary(BinaryOp::Divide, ..))))
+}
+
+#[test]
+fn related_exponentials_and_constant_divisors_cost_nothing() {
+    let (model, request) = rates_at(&[1.0, 2.0], |v| {
+        let sigmoid = |offset: f64, width: f64| number(3.0) / (exp((v.clone() + offset) / width) + 1.0);
+        vec![(sigmoid(5.0, 20.0) - v.clone()) / (sigmoid(-8.0, 10.0) * sigmoid(30.0, 30.0))]
+    });
+    assert_eq!(work(&compile(&model, &Request { optimise: false, ..request.clone() }).unwrap()), (3, 7));
+    assert_eq!(work(&compile(&model, &request).unwrap()), (1, 1));
+}
+
+fn with_constants(instances: u64, width: Expr) -> (Model, VariableId) {
+    let mut cell = class(instances);
+    let (width, v) = (cell.constant(width), cell.state(-3.0));
+    cell.rate(v, exp((of(v) + 2.0) / width) * 0.3 - exp((of(v) - 1.0) * 2.0 / width) / (of(width) * 7.0));
+    (model([cell]), v)
+}
+
+#[test]
+fn a_member_of_a_population_equals_the_single_run() {
+    let final_values =
+        |(model, v): (Model, _)| run(&model, &request(Method::Euler, 0.1, probes(&model, &[v])), 50).last().to_vec();
+    // The narrowest widths take the guarded paths.
+    let members = final_values(with_constants(40, (Expr::Instance * Expr::Instance + 1.0) / 128.0));
+    for (k, member) in members.into_iter().enumerate() {
+        assert_eq!(final_values(with_constants(1, number((k * k + 1) as f64 / 128.0))), [member], "member {k}");
+    }
+}
+
+#[test]
+fn new_constants_steps_and_sizes_need_no_new_code() {
+    let source = |instances, width, step| {
+        let (model, v) = with_constants(instances, number(width));
+        let probe = Probe { class: ClassId(0), variable: v, instance: instances - 1 };
+        blastema_cpu::source(&compile(&model, &request(Method::Rk4, step, vec![probe])).unwrap().kernels)
+    };
+    assert!(source(100, 5.0, 0.1) == source(70_000, 7.0, 0.02));
+}
+
+#[test]
+fn a_very_long_chain_of_definitions_compiles() {
+    let mut cell = class(1);
+    let x = cell.state(1.0);
+    let last = (0..30_000).fold(x, |previous, _| cell.algebraic(of(previous) + x));
+    cell.rate(x, of(last) / 30_001.0);
+    let model = model([cell]);
+    assert_near(run(&model, &request(Method::Euler, 0.5, probes(&model, &[x])), 1).last()[0], 1.5, 1e-15);
+}
