@@ -20,7 +20,7 @@ mod uniform;
 use blastema_diagnostics::{Problem, Problems};
 use blastema_model::{ClassId, Method, Model, Probe, VariableId};
 use equations::Equations;
-pub use plan::{Action, Arguments, Call, ClassPlan, FailureCode, Plan, PlannedBuffer, Readout, Span, Window};
+pub use plan::{Action, Arguments, Call, ClassPlan, FailureCode, Plan, PlannedBuffer, Readout, Window};
 
 /// What to compile a model for.
 #[derive(Clone, Debug)]
