@@ -331,3 +331,61 @@ fn sweep(block: &mut Block, is_read: &dyn Fn(Local) -> bool, used: &mut FxHashSe
     });
     block.reverse();
 }
+
+/// The back ends' conformance tests check the meaning. These check that the fast version is lean.
+#[cfg(test)]
+mod tests {
+    use blastema_kernel::{Builder, Elementary, Kernel, verify};
+
+    use super::*;
+
+    fn count(block: &[Statement], matches: impl Fn(&Statement) -> bool) -> usize {
+        let mut count = 0;
+        walk(block, &mut |statement| count += usize::from(matches(statement)));
+        count
+    }
+
+    fn speculated(b: &Builder) -> Speculated {
+        let kernel = b.finish();
+        let result = speculate(&kernel.body, |_, op| matches!(op, Op::Binary(BinaryOp::Divide, ..)));
+        verify(&Kernel { body: result.body.clone(), ..kernel }).unwrap();
+        result
+    }
+
+    #[test]
+    fn the_fast_version_is_straight_and_saves_only_what_it_must() {
+        let b = Builder::new("step");
+        let (buffer, state, steps) = (b.buffer(Type::F64), b.local(Type::F64), b.local(Type::I64));
+        b.attempt(|| {
+            b.set(state, b.load(buffer, 0));
+            b.count(0, 10, |_| {
+                let exp = || b.call(Elementary::Exp, &[b.get(state)]);
+                let _unused = b.get(state) / 3.0;
+                b.set(state, exp() / (exp() + 1.0));
+                b.set(steps, b.get(steps) + 1);
+            });
+        });
+        let Speculated { body, guesses, .. } = speculated(&b);
+        let [Statement::Let(_, Op::Get(saved)), Statement::Attempt(fast), _, Statement::Rarely { then: careful, .. }] =
+            body.block.as_slice()
+        else {
+            panic!("{body:?}")
+        };
+        let is_call = |statement: &Statement| matches!(statement, Statement::Let(_, Op::Call(..)));
+        assert_eq!(*saved, steps);
+        assert_eq!((count(fast, is_call), count(careful, is_call)), (0, 2));
+        assert_eq!(count(fast, |statement| matches!(statement, Statement::Rarely { .. })), 0);
+        assert_eq!(count(fast, |statement| matches!(statement, Statement::Let(_, Op::Lookup { .. }))), 1);
+        assert_eq!(count(fast, |statement| matches!(statement, Statement::Let(v, _) if guesses.contains(v))), 1);
+        // The flag and the state before the loop, and those and the count of steps within it.
+        assert_eq!(count(fast, |statement| matches!(statement, Statement::Set(..))), 5);
+    }
+
+    #[test]
+    fn an_attempt_that_cannot_fail_has_no_fallback() {
+        let b = Builder::new("sum");
+        let total = b.local(Type::F64);
+        b.attempt(|| b.set(total, b.get(total) + 1.0));
+        assert!(matches!(speculated(&b).body.block.as_slice(), [Statement::Attempt(_)]));
+    }
+}

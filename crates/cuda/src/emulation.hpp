@@ -57,7 +57,9 @@ static inline double estimate_reciprocal(double b) {
 }
 
 // For positive normal numbers.
-static inline double estimate_reciprocal_root(double x) { return perturbed(1 / sqrt(high_part(x)), root_estimate_error); }
+static inline double estimate_reciprocal_root(double x) {
+  return perturbed(1 / sqrt(high_part(x)), root_estimate_error);
+}
 
 namespace emulation {
 

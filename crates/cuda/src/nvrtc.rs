@@ -119,7 +119,9 @@ impl Nvrtc {
 
         let text = |text: &str| CString::new(text).expect("generated text has no NUL");
         let (source, target) = (text(source), text(&format!("--gpu-architecture={}", self.target)));
-        let options: Vec<_> = OPTIONS.into_iter().map(text).chain([target]).collect();
+        // NVRTC's own cache would repeat ours, and goes through the driver.
+        let uncached = (self.version >= (13, 0)).then_some("--no-cache");
+        let options: Vec<_> = OPTIONS.into_iter().chain(uncached).map(text).chain([target]).collect();
         let options: Vec<_> = options.iter().map(|option| option.as_ptr()).collect();
         let mut program = null_mut();
         // SAFETY: the signatures are those of nvrtc.h; the strings outlive the calls; a buffer has the size that

@@ -102,8 +102,8 @@ impl<'a> Printer<'a> {
         }
     }
 
-    /// Prints ahead of everything the loads that the kernel is sure to do before its first write, so that a thread waits
-    /// for memory once rather than at each use. Threads beyond the last item must run them as that item.
+    /// Prints ahead of everything the loads that the kernel is sure to do before its first write, so that a thread
+    /// waits for memory once rather than at each use. Threads beyond the last item must run them as that item.
     pub fn early_loads(&mut self) -> String {
         let unconditional = self.body.block.iter().flat_map(|statement| match statement {
             Statement::Attempt(block) => block.as_slice(),

@@ -70,8 +70,8 @@ fn beside_midpoint<'b>(random: &mut Random<'b>) -> [Term<'b>; 2] {
     [divisor.fma(below_midpoint, divisor * (f64::EPSILON / 2.0)), divisor]
 }
 
-/// The hardest operands for a square root: those nearest to M², for an odd M whose square is within 1,024 of a multiple
-/// of 2^54.
+/// The hardest operands for a square root: those nearest to M², for an odd M whose square is within 1,024 of a
+/// multiple of 2^54.
 fn square_beside_midpoint<'b>(random: &mut Random<'b>) -> Term<'b> {
     let residue = random.below(256) * 8 - 1023;
     // Each step makes one more bit of the square right.
@@ -86,11 +86,13 @@ fn square_beside_midpoint<'b>(random: &mut Random<'b>) -> Term<'b> {
     below_midpoint * (below_midpoint + f64::EPSILON) * power_of_four
 }
 
-/// Its buffer takes the number of wrong results, the last item with one, and the operands of a chosen item.
+/// Its buffer takes the number of wrong results, the last item with one, the operands of a chosen item if it is
+/// wrong, and a 1 if that item ran.
 fn kernel(name: &str, operands: Operands) -> Kernel {
     let b = Builder::new(name);
     let (report, chosen) = (b.buffer(Type::I64), b.argument(Type::I64));
     let [x, y] = operands(&mut Random(b.item() * 0x2545_f491_4f6c_dd1d));
+    b.when(b.item().equals(chosen), || b.store(report, 4, 1));
     let mut pairs = vec![(x, y)];
     pairs.extend([1.0, -0.3, 9.9e14, 2e-290, 1e300, -0.0].map(|known| (b.constant(known), y)));
     pairs.extend([3.0, -(2.0 - f64::EPSILON)].map(|known| (x, b.constant(known))));
@@ -123,8 +125,8 @@ pub fn kernels() -> Vec<Kernel> {
 pub fn check(device: &mut dyn Device, items: u64) -> Vec<String> {
     device.load(KernelId(0), &kernels()).unwrap();
     let mut run = |kernel, chosen: i64| {
-        let (id, mut report) = (BufferId(0), [0_i64; 4]);
-        device.allocate(id, BufferSpec { element: Type::I64, length: 4, role: BufferRole::State }).unwrap();
+        let (id, mut report) = (BufferId(0), [0_i64; 5]);
+        device.allocate(id, BufferSpec { element: Type::I64, length: 5, role: BufferRole::State }).unwrap();
         let launch = Launch { kernel, items, buffers: vec![id], arguments: vec![chosen.into()], steps: 0..0 };
         device.launch(Queue::MAIN, &launch).unwrap();
         device.read(Queue::MAIN, id.at(0), bytemuck::cast_slice_mut(&mut report)).unwrap();
@@ -133,9 +135,12 @@ pub fn check(device: &mut dyn Device, items: u64) -> Vec<String> {
     };
     let mut failures = vec![];
     for (index, (name, _)) in (0..).zip(FAMILIES) {
-        let [wrong, last, ..] = run(KernelId(index), -1);
+        let [wrong, last, .., ran] = run(KernelId(index), items as i64 - 1);
+        if ran != 1 {
+            failures.push(format!("{name}: the last item did not run"));
+        }
         if wrong > 0 {
-            let [_, _, numerator, divisor] = run(KernelId(index), last);
+            let [_, _, numerator, divisor, _] = run(KernelId(index), last);
             failures.push(format!("{name}: {wrong} wrong results, as from {numerator:#018x} and {divisor:#018x}"));
         }
     }
