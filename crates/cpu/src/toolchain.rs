@@ -20,8 +20,12 @@ pub const REQUIRED_FLAGS: [&str; 5] =
     ["-std=gnu11", "-fno-fast-math", "-ffp-contract=off", "-fno-math-errno", "-fno-strict-aliasing"];
 
 const LIBRARY_FLAGS: [&str; 5] = ["-shared", "-fPIC", "-pipe", "-w", "-fno-stack-protector"];
-const GCC_FLAGS: &[&str] = &["-O1", "-fno-tree-ter", "-fno-tree-reassoc"];
-const CLANG_FLAGS: &[&str] = &["-O1"];
+
+/// The code comes optimised and in order, so `-O2` only takes longer, and the compiler should keep that order. Older
+/// GCCs clear the upper halves of registers on return only among their expensive optimisations.
+const GCC_FLAGS: &[&str] = &["-O1", "-fno-tree-ter", "-fno-tree-reassoc", "-fexpensive-optimizations"];
+/// Left alone, Clang spills vectors across cache lines.
+const CLANG_FLAGS: &[&str] = if cfg!(target_arch = "x86_64") { &["-O1", "-mstackrealign"] } else { &["-O1"] };
 
 const PROBE: &str = "#ifdef __clang__\nconst u64 is_clang = 1;\n#else\nconst u64 is_clang = 0;\n#endif\n";
 const REPORTED_LINES: usize = 12;

@@ -98,7 +98,7 @@ impl Printer<'_> {
             Op::Item => "item".into(),
             Op::GroupIndex => format!("(item / {group_size})"),
             Op::IndexInGroup => format!("(item % {group_size})"),
-            Op::Get(local) => format!("l{}", local.0),
+            Op::Get(local) => self.local_name(local),
             Op::Unary(op, a) => unary(op, ty, shape, &self.shaped(a, shape)),
             Op::Binary(op, a, b) => self.binary(op, shape, a, b),
             Op::Compare(comparison, a, b) => {

@@ -5,6 +5,7 @@
 //! active. The ragged end of a launch is one more mask. The text serves every instruction set: the prelude
 //! defines the lane count and the operations.
 
+mod attempts;
 mod expression;
 mod regions;
 mod schedule;
@@ -13,12 +14,11 @@ mod statement;
 
 use std::fmt::Write;
 
-use blastema_codegen::speculate;
 use blastema_kernel::{Elementary, Kernel, Statement, walk};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::shape::Shape;
-use self::statement::{Mask, Printer};
+use self::statement::Printer;
 use crate::InstructionSet;
 
 pub const PRELUDE: &str = concat!(
@@ -30,9 +30,6 @@ pub const PRELUDE: &str = concat!(
 
 /// Every instruction set's lane count divides this.
 pub const MOST_LANES: u64 = 8;
-
-/// A larger kernel is not speculated, which would inline its calls and then compile it twice.
-const LARGEST_SPECULATED: usize = 12_000;
 
 /// The C source of kernels, which must have passed [`blastema_kernel::verify`]. For each kernel `N` it defines
 ///
@@ -49,10 +46,7 @@ pub fn source(kernels: &[Kernel]) -> String {
 pub fn unit_source<'k>(kernels: impl IntoIterator<Item = &'k Kernel>, instruction_set: InstructionSet) -> String {
     let mut unit = Unit::default();
     for (number, kernel) in kernels.into_iter().enumerate() {
-        let mut body = match size(&kernel.body.block) {
-            ..=LARGEST_SPECULATED => speculate(&kernel.body, |_, _| false).body,
-            _ => kernel.body.clone(),
-        };
+        let mut body = attempts::lower(&kernel.body);
         schedule::schedule(&mut body.block, instruction_set.issue_width());
         let text = regions::kernel(&mut unit, &entry_name(number), kernel, &body);
         unit.code.push_str(&text);
@@ -105,8 +99,7 @@ impl Unit {
         if self.functions.insert(function) {
             let definition = function.definition();
             let mut printer = Printer::new(self, &definition.body, Shape::Varying, None);
-            printer.declare_locals(&definition.body.block, Printer::zero_of);
-            printer.block(&definition.body.block, &Mask::outermost());
+            printer.function_body();
             let (result, text) = (printer.vector(definition.result), printer.text);
             let operands: String = (0..definition.operands).map(|operand| format!("vf64 x{operand}, ")).collect();
             let _ = writeln!(

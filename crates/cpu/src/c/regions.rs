@@ -6,9 +6,10 @@
 //! around them. Locals, and values that leave their region, live in a *frame* in the thread's scratch memory; with
 //! barriers there is a frame for each vector of the group.
 
+use std::collections::BTreeSet;
 use std::fmt::Write;
 
-use blastema_kernel::{Body, Kernel, Statement, Value, walk};
+use blastema_kernel::{Body, Kernel, Local, Statement, Value, walk};
 use rustc_hash::FxHashMap;
 
 use super::expression::c_type;
@@ -18,7 +19,7 @@ use super::{Unit, size};
 
 /// In statements.
 const LARGEST_FUNCTION: usize = 16_000;
-const LARGEST_REGION: usize = 1_000;
+const LARGEST_REGION: usize = 500;
 
 pub fn kernel(unit: &mut Unit, name: &str, kernel: &Kernel, body: &Body) -> String {
     let group_size = kernel.group.as_ref().map(|group| group.size);
@@ -40,8 +41,7 @@ pub fn kernel(unit: &mut Unit, name: &str, kernel: &Kernel, body: &Body) -> Stri
             regions.for_group(printer, block);
         } else {
             printer.limit_hoisting(block);
-            printer.declare_locals(block, Printer::zero_of);
-            printer.block(block, &Mask::outermost());
+            printer.function_body();
         }
     });
 
@@ -176,7 +176,11 @@ impl Regions<'_> {
         printer.line(format_args!("{name}_region{number}(launch, scratch, frame, item, {mask});"));
 
         let outside = (std::mem::take(&mut printer.text), std::mem::replace(&mut printer.depth, 1));
-        printer.declare_locals(run, |_, local| format!("frame->locals.l{}", local.0));
+        let busy_locals = locals_in_loops(run);
+        for &local in &busy_locals {
+            printer.line(format!("{} l{1} = frame->locals.l{1};", printer.local_type(local), local.0));
+        }
+        printer.local_variables.clone_from(&busy_locals);
         printer.block(run, &Mask::of_function(mask.divergent));
         // Later regions cannot look through these values to their operands.
         for statement in run {
@@ -184,7 +188,7 @@ impl Regions<'_> {
                 printer.definitions[value.index()] = Some(op).filter(|op| is_leaf(op));
             }
         }
-        for local in locals_in(run) {
+        for local in busy_locals {
             printer.line(format_args!("frame->locals.l{0} = l{0};", local.0));
         }
         let _ = writeln!(
@@ -195,6 +199,14 @@ impl Regions<'_> {
         );
         (printer.text, printer.depth) = outside;
     }
+}
+
+fn locals_in_loops(block: &[Statement]) -> BTreeSet<Local> {
+    let inside = |statement: &Statement| match statement {
+        Statement::For { .. } | Statement::While { .. } => locals_in(std::slice::from_ref(statement)),
+        _ => statement.blocks().into_iter().flat_map(|inner| locals_in_loops(inner)).collect(),
+    };
+    block.iter().flat_map(inside).collect()
 }
 
 fn has_barrier(block: &[Statement]) -> bool {

@@ -1,6 +1,9 @@
 //! How each value differs across the lanes of a vector.
 
-use blastema_kernel::{BinaryOp, Body, Local, Op, Statement, Value};
+use blastema_kernel::{BinaryOp, Body, Local, Op, Statement, Value, walk};
+use rustc_hash::FxHashSet;
+
+use super::MOST_LANES;
 
 /// Locals that still change shape after this many passes are all taken as varying, which keeps the time linear.
 const PATIENCE: usize = 8;
@@ -18,13 +21,25 @@ pub struct Shapes {
     values: Vec<Shape>,
     varying_locals: Vec<bool>,
     arguments: Shape,
+    /// Item indices, whose first lane is a multiple of the lane count.
+    aligned: FxHashSet<Value>,
+    /// Constant counts of a right shift that drops all the bits in which those lanes differ.
+    long_shifts: FxHashSet<Value>,
     changed: bool,
 }
 
 impl Shapes {
     pub fn of(body: &Body, arguments: Shape) -> Self {
         let (values, varying_locals) = (vec![Shape::Uniform; body.values.len()], vec![false; body.locals.len()]);
-        let mut shapes = Self { values, varying_locals, arguments, changed: true };
+        let (mut aligned, mut long_shifts) = (FxHashSet::default(), FxHashSet::default());
+        walk(&body.block, &mut |statement| match *statement {
+            Statement::Let(value, Op::Item | Op::IndexInGroup) => _ = aligned.insert(value),
+            Statement::Let(value, Op::Constant(count)) if count.bits % 64 >= MOST_LANES.ilog2().into() => {
+                long_shifts.insert(value);
+            }
+            _ => {}
+        });
+        let mut shapes = Self { values, varying_locals, arguments, aligned, long_shifts, changed: true };
         let mut passes = 0;
         while std::mem::take(&mut shapes.changed) {
             passes += 1;
@@ -81,6 +96,9 @@ impl Shapes {
             Op::Item | Op::IndexInGroup => Consecutive,
             Op::Argument(_) => self.arguments,
             Op::Get(local) => self.local(local),
+            Op::Binary(BinaryOp::ShiftRight, a, b) if self.aligned.contains(&a) && self.long_shifts.contains(&b) => {
+                Uniform
+            }
             Op::Binary(op, a, b) => match (op, self.value(a), self.value(b)) {
                 (_, Uniform, Uniform) => Uniform,
                 (BinaryOp::Add | BinaryOp::Subtract, Consecutive, Uniform) => Consecutive,

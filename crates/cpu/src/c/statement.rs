@@ -51,6 +51,8 @@ pub struct Printer<'a> {
     pub definitions: Vec<Option<&'a Op>>,
     /// The values that live in the frame and not in a C variable.
     pub in_frame: Vec<bool>,
+    /// The locals that are C variables in the function being printed. Any others live in the frame.
+    pub local_variables: BTreeSet<Local>,
     pub text: String,
     pub depth: usize,
     in_kernel: bool,
@@ -87,6 +89,7 @@ impl<'a> Printer<'a> {
             names: vec![String::new(); values],
             definitions: vec![None; values],
             in_frame: vec![false; values],
+            local_variables: BTreeSet::new(),
             text: String::new(),
             depth: 1,
             in_kernel: arguments == Shape::Uniform,
@@ -114,15 +117,18 @@ impl<'a> Printer<'a> {
         c_type(self.type_of(value), self.shapes.value(value))
     }
 
-    pub fn zero_of(&mut self, local: Local) -> String {
-        self.constant(Scalar::zero(self.body.locals[local.index()]), self.shapes.local(local))
+    pub fn local_name(&self, local: Local) -> String {
+        format!("{}l{}", if self.local_variables.contains(&local) { "" } else { "frame->locals." }, local.0)
     }
 
-    pub fn declare_locals(&mut self, block: &[Statement], initial: impl Fn(&mut Self, Local) -> String) {
-        for local in locals_in(block) {
-            let (ty, initial) = (self.local_type(local), initial(self, local));
-            self.line(format_args!("{ty} l{} = {initial};", local.0));
+    /// Prints a whole body, with its locals as C variables.
+    pub fn function_body(&mut self) {
+        self.local_variables = locals_in(&self.body.block);
+        for local in self.local_variables.clone() {
+            let zero = self.constant(Scalar::zero(self.body.locals[local.index()]), self.shapes.local(local));
+            self.line(format!("{} l{} = {zero};", self.local_type(local), local.0));
         }
+        self.block(&self.body.block, &Mask::outermost());
     }
 
     /// Starts the body of a loop.
@@ -149,7 +155,7 @@ impl<'a> Printer<'a> {
                     }
                 }
                 Statement::Set(local, value) => {
-                    let (name, shape) = (format!("l{}", local.0), self.shapes.local(local));
+                    let (name, shape) = (self.local_name(local), self.shapes.local(local));
                     let mut new = self.shaped(value, shape);
                     if mask.divergent {
                         new = select(self.type_of(value), shape, &mask.name, &new, &name);

@@ -2,7 +2,7 @@
 
 use blastema_device::{Device, KernelId};
 use blastema_interpreter::Interpreter;
-use blastema_kernel::{AtomicOp, Builder, Kernel, Term, Type};
+use blastema_kernel::{AtomicOp, Builder, Elementary, Kernel, Term, Type};
 
 use crate::launch;
 
@@ -14,6 +14,7 @@ pub fn check(device: &mut dyn Device) {
         (signed_zeros(), vec![11]),
         (integer_division(), vec![600]),
         (late_divergence(), vec![13]),
+        (rare_trips(), vec![29]),
         (barriers(), vec![64, 64 * 301]),
         (huge(), vec![37]),
     ];
@@ -83,6 +84,26 @@ fn late_divergence() -> Kernel {
         b.set(locals[19], b.item());
     });
     b.store(b.buffer(Type::I64), b.item(), b.get(locals[0]));
+    b.finish()
+}
+
+/// A long loop in an attempt, where some trips of some items must be done again.
+fn rare_trips() -> Kernel {
+    let b = Builder::new("rare trips");
+    let (x, events) = (b.local(Type::F64), b.local(Type::I64));
+    b.attempt(|| {
+        b.set(x, b.item().convert(Type::F64));
+        b.count(0, 12, |trip| {
+            let underflows = (trip + b.item()).equals(17).select(b.constant(-720.0), -1.0);
+            let tiny = b.call(Elementary::Exp, &[underflows]) * 1e300;
+            let next = (0..30).fold(b.get(x), |x, term| x.fma(0.999, f64::from(term)) + tiny);
+            b.set(x, b.call(Elementary::Log, &[tiny]) + next * 1e-300);
+            b.rarely((trip * b.item()).equals(24), || b.set(events, b.get(events) + trip));
+            b.set(events, b.get(events) * 3 + b.get(x).convert(Type::I64));
+        });
+    });
+    b.store(b.buffer(Type::F64), b.item(), b.get(x));
+    b.store(b.buffer(Type::I64), b.item(), b.get(events));
     b.finish()
 }
 

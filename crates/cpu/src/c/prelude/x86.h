@@ -92,17 +92,22 @@ INLINE vf64 blend(vbit m, vf64 a, vf64 b) {
   X86(gatherdiv4sf256((vf32){0}, (f32 *)(p), (vs64)(i), (vf32)narrow(m), 4), \
       _mm256_mask_i64gather_ps((vf32){0}, (f32 *)(p), i, (vf32)narrow(m), 4))
 
-/* Each quarter of the table is one register, permuted as pairs of floats; bits 2 and 3 pick the quarter. */
-typedef f32 halves __attribute__((vector_size(32)));
-typedef s32 half_indices __attribute__((vector_size(32)));
-#define permute(t, i) (vf64) X86(permvarsf256(t, i), _mm256_permutevar8x32_ps(t, i))
-INLINE vf64 permute16(const halves *table, vu64 i) {
-  vu64 low = i << 1 & 6;
-  half_indices pair = (half_indices)(low | low << 32 | 1ull << 32);
-  vbit odd = (vbit)(i << 61), upper = (vbit)(i << 60);
-  return blend(upper, blend(odd, permute(table[3], pair), permute(table[2], pair)),
-               blend(odd, permute(table[1], pair), permute(table[0], pair)));
+/* AVX2 permutes eight floats but only four doubles, so the entries' low and high words are looked up apart. That is
+   quicker than a gather or four loads. The compiler takes the table apart when it compiles. */
+typedef f32 eight_floats __attribute__((vector_size(32)));
+typedef s32 eight_words __attribute__((vector_size(32)));
+INLINE eight_floats permute_words(const u64 *t, int s, eight_words i) {
+  eight_words words = {t[0] >> s, t[1] >> s, t[2] >> s, t[3] >> s, t[4] >> s, t[5] >> s, t[6] >> s, t[7] >> s};
+  return X86(permvarsf256((eight_floats)words, i), _mm256_permutevar8x32_ps((eight_floats)words, i));
 }
-#define lookup16(table, i) permute16((const halves *)(table), i)
+INLINE vf64 permute8(const u64 *table, eight_words i) {
+  eight_floats low = permute_words(table, 0, i), high = permute_words(table, 32, i);
+  return (vf64)X86(blendps256(low, high, 0xaa), _mm256_blend_ps(low, high, 0xaa));
+}
+INLINE vf64 permute16(const u64 *table, vu64 i) {
+  eight_words twice = (eight_words)X86(pshufd256((eight_words)i, 0xa0), _mm256_shuffle_epi32(i, 0xa0));
+  return blend((vbit)(i << 60), permute8(table + 8, twice), permute8(table, twice));
+}
+#define lookup16 permute16
 #endif
 
