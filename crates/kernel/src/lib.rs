@@ -9,6 +9,7 @@ mod elementary;
 mod evaluate;
 mod ir;
 mod print;
+pub mod random;
 mod scalar;
 mod term;
 mod uniformity;
