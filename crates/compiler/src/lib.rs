@@ -9,6 +9,7 @@
 //!
 //! Only the first two can affect a bit of the result.
 
+mod curve;
 mod equations;
 mod kernels;
 mod layout;
@@ -19,6 +20,7 @@ mod uniform;
 
 use blastema_diagnostics::{Problem, Problems};
 use blastema_model::{ClassId, Method, Model, Probe, VariableId};
+pub use curve::Curve;
 use equations::Equations;
 pub use plan::{Action, Arguments, Call, ClassPlan, FailureCode, Plan, PlannedBuffer, Readout, Window};
 

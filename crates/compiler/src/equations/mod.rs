@@ -8,7 +8,7 @@ mod lifetime;
 mod order;
 mod print;
 mod singularities;
-mod translate;
+pub mod translate;
 
 use blastema_diagnostics::Problems;
 use blastema_model::{Class, ClassId, Expr, Method, Model, Moment, Variable, VariableId};

@@ -49,7 +49,7 @@ impl ClassEquations {
     }
 }
 
-fn as_number(g: &mut Graph, id: Id) -> Id {
+pub fn as_number(g: &mut Graph, id: Id) -> Id {
     if g.is_condition(id) { g.apply(Op::Indicator, &[id]) } else { id }
 }
 
@@ -64,7 +64,7 @@ fn as_condition(g: &mut Graph, id: Id) -> Id {
     g.apply(Op::Compare(Comparison::NotEqual), &[id, zero])
 }
 
-fn apply(g: &mut Graph, operator: Operator, operands: &[Id]) -> Id {
+pub fn apply(g: &mut Graph, operator: Operator, operands: &[Id]) -> Id {
     use Operator as O;
     let logical = matches!(operator, O::And | O::Or | O::Xor | O::Not);
     let is_test = |k: usize| operator == O::Piecewise && k.is_multiple_of(2) && k + 1 < operands.len();
