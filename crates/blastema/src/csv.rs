@@ -2,15 +2,13 @@
 
 use std::io::{self, BufWriter, Write};
 
-use blastema_experiment::Column;
-
 pub(crate) struct CsvWriter(BufWriter<Box<dyn Write>>);
 
 impl CsvWriter {
-    pub fn new(output: Box<dyn Write>, columns: &[Column]) -> io::Result<Self> {
+    pub fn new(output: Box<dyn Write>, titles: &[String]) -> io::Result<Self> {
         let mut output = BufWriter::with_capacity(1 << 16, output);
         output.write_all(b"time")?;
-        columns.iter().try_for_each(|column| write!(output, ",{}", field(&column.title)))?;
+        titles.iter().try_for_each(|title| write!(output, ",{}", field(title)))?;
         output.write_all(b"\n")?;
         Ok(Self(output))
     }

@@ -5,13 +5,14 @@ use std::str::FromStr;
 
 use blastema_cpu::Cpu;
 use blastema_cuda::Gpu;
-use blastema_device::{Device, DeviceError};
-use blastema_diagnostics::Problem;
+use blastema_device::{Device, DeviceError, Place};
+use blastema_diagnostics::{Problem, Problems};
 use blastema_interpreter::Interpreter;
+use blastema_kernel::Kernel;
 use blastema_virtual::Monitor;
 
-use crate::estimate::Work;
-use crate::{Job, Protection};
+use crate::estimate::{Work, statements};
+use crate::{Error, Job, Protection};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum DeviceChoice {
@@ -68,15 +69,39 @@ impl DeviceRequest {
         self.threads.or_else(|| std::thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get)
     }
 
+    /// Makes an attempt on each device in turn, the best first, until one will have the run. An attempt is told why
+    /// the earlier ones were unfit.
+    pub(crate) fn on_first_fit<T>(
+        &self,
+        demand: &Demand,
+        mut attempt: impl FnMut(Opened, &Problems) -> Result<Attempt<T>, Error>,
+    ) -> Result<T, Error> {
+        let mut refusals = Problems::default();
+        for candidate in self.candidates(demand) {
+            let outcome = match self.open_for(demand, candidate) {
+                Ok(Some(opened)) => attempt(opened, &refusals)?,
+                Ok(None) => continue,
+                Err(error) => Attempt::Unfit(Problem::new(error.to_string())),
+            };
+            match outcome {
+                Attempt::Done(result) => return Ok(result),
+                Attempt::Unfit(problem) if self.choice != DeviceChoice::Auto => return Err(problem.into()),
+                Attempt::Unfit(problem) if refusals.0.iter().any(|seen| seen.message == problem.message) => {}
+                Attempt::Unfit(problem) => refusals.push(problem),
+            }
+        }
+        Err(refusals.into())
+    }
+
     /// The devices to try, the best first. A device is not touched unless it might be the best.
-    pub(crate) fn candidates(&self, job: &Job) -> Vec<DeviceChoice> {
+    fn candidates(&self, demand: &Demand) -> Vec<DeviceChoice> {
         if self.choice != DeviceChoice::Auto || self.protection.as_ref().is_some_and(|asked| !asked.leaves_a_choice()) {
             return vec![self.choice];
         }
-        let (work, threads) = (work(job), self.thread_count());
+        let (work, threads) = (demand.work, self.thread_count());
         let interpreted = work.on_interpreter(threads);
         let cached =
-            interpreted > work.on_cpu(threads, true) && self.cpu().is_ok_and(|cpu| cpu.is_cached(&job.plan.kernels));
+            interpreted > work.on_cpu(threads, true) && self.cpu().is_ok_and(|cpu| cpu.is_cached(demand.kernels));
         let mut times = [
             (DeviceChoice::Interpreter, interpreted),
             (DeviceChoice::Cpu, work.on_cpu(threads, cached)),
@@ -91,16 +116,16 @@ impl DeviceRequest {
     }
 
     /// `None` if `auto` has no GPU to consider, which is not worth a remark.
-    pub(crate) fn open_for(&self, job: &Job, candidate: DeviceChoice) -> Result<Option<Opened>, DeviceError> {
+    fn open_for(&self, demand: &Demand, candidate: DeviceChoice) -> Result<Option<Opened>, DeviceError> {
         if matches!(candidate, DeviceChoice::Gpu(_)) && self.choice == DeviceChoice::Auto && !Gpu::is_present() {
             return Ok(None);
         }
         let Some(protection) = &self.protection else {
             return Ok(Some(Opened { device: self.open(candidate)?, monitor: Monitor::default(), stops: vec![] }));
         };
-        let device = protection.open(self, candidate, &job.plan.first_state)?;
+        let device = protection.open(self, candidate, demand.first_state)?;
         let mut stops: Vec<_> = protection.faults.iter().map(|fault| fault.step).collect();
-        stops.retain(|step| job.plan.loops && (1..job.steps).contains(step));
+        stops.retain(|step| (1..demand.loops_until).contains(step));
         stops.sort_unstable();
         Ok(Some(Opened { monitor: device.monitor(), device: Box::new(device), stops }))
     }
@@ -122,17 +147,36 @@ pub(crate) struct Opened {
     pub stops: Vec<u64>,
 }
 
-fn work(job: &Job) -> Work {
-    let mut statements = 0.0;
-    for kernel in &job.plan.kernels {
-        blastema_kernel::walk(&kernel.body.block, &mut |_| statements += 1.0);
+/// What a run asks of a device.
+pub(crate) struct Demand<'a> {
+    pub work: Work,
+    pub kernels: &'a [Kernel],
+    /// Where an injected fault strikes.
+    pub first_state: &'a [Place],
+    /// The last step of a run whose launches take many steps; otherwise 0.
+    pub loops_until: u64,
+}
+
+pub(crate) enum Attempt<T> {
+    Done(T),
+    /// Nothing has been output, so another device can take over.
+    Unfit(Problem),
+}
+
+impl Job {
+    pub(crate) fn demand(&self) -> Demand<'_> {
+        let (plan, loops_until) = (&self.plan, if self.plan.loops { self.steps } else { 0 });
+        Demand { work: work(self), kernels: &plan.kernels, first_state: &plan.first_state, loops_until }
     }
+}
+
+fn work(job: &Job) -> Work {
     Work {
         steps: job.steps as f64,
         operations_per_step: job.plan.operations_per_step(),
         launches_per_step: job.plan.launches_per_step(),
         rows: job.schedule().row_every.map_or(0, |every| job.steps / every) as f64,
         width: job.study.model.classes.iter().map(|class| class.instances).max().unwrap_or(1) as f64,
-        statements,
+        statements: statements(&job.plan.kernels),
     }
 }

@@ -3,6 +3,14 @@
 //! The figures need only be right within a small factor: near a tie, either choice is about as good. Those of
 //! the host come from Luo-Rudy and O'Hara-Rudy runs on one AVX-512 core; the GPU's are rough estimates.
 
+use blastema_kernel::{Kernel, walk};
+
+pub(crate) fn statements(kernels: &[Kernel]) -> f64 {
+    let mut statements = 0.0;
+    kernels.iter().for_each(|kernel| walk(&kernel.body.block, &mut |_| statements += 1.0));
+    statements
+}
+
 /// The size of a run.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Work {

@@ -4,7 +4,8 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use blastema_diagnostics::{Problem, Problems};
-use blastema_experiment::{Column, Options, Purpose};
+use blastema_experiment::{Options, Purpose};
+use serde::Serialize;
 
 use crate::csv::CsvWriter;
 use crate::files::{Destination, cannot_write};
@@ -41,31 +42,68 @@ pub fn run_to_files(
     on_event: &mut dyn FnMut(Event),
 ) -> Result<Summary, Error> {
     let mut problems = Problems::default();
-    let traces = outputs.traces.as_ref().and_then(Output::path);
-    let traces = traces.and_then(|path| problems.note(check_format(path).and_then(|()| Destination::new(path))));
-    let summary_file = outputs.summary.as_ref().and_then(Output::path);
-    let summary_file = summary_file.and_then(|path| problems.note(Destination::new(path)));
+    let targets = Targets::new(outputs, &mut problems);
     let purpose = if outputs.traces.is_some() { Purpose::Traces } else { Purpose::Summary };
     let Some(job) = problems.note(Job::load(input, options, purpose)) else { return Err(problems.into()) };
-    check_distinct(job.inputs(), traces.iter().chain(&summary_file), &mut problems);
+    targets.check_distinct(job.inputs(), [], &mut problems);
     problems.or(())?;
     job.study().warnings.0.iter().for_each(|warning| on_event(Event::Warning(warning)));
 
-    let columns = (purpose == Purpose::Traces).then_some(job.study().columns.as_slice());
-    let mut recorder = Recorder { destination: traces.as_ref(), columns, writer: None, on_event };
-    let result = job.run(device, &mut recorder);
-    let summary = recorder.finish(result).map_err(|error| match error {
-        // A closed pipe is no longer harmless when it costs a file that was asked for.
-        Error::Listener(_) if summary_file.is_some() => Problem::new(error.to_string()).into(),
-        error => error,
-    })?;
-    if let Some(destination) = summary_file {
-        let written = destination.create().and_then(|mut file| summary.write_json(&mut file));
-        written.and_then(|()| destination.finish()).map_err(|error| cannot_write(&destination.shown, &error))?;
-    } else if outputs.summary.is_some() {
-        summary.write_json(&mut io::stdout()).map_err(Error::Listener)?;
+    let titles = || job.study().columns.iter().map(|column| column.title.clone()).collect();
+    targets.fill(outputs.traces.is_some().then(titles), on_event, |listener| job.run(device, listener))
+}
+
+/// The outputs that every kind of run has, with their files checked.
+pub(crate) struct Targets<'a> {
+    outputs: &'a Outputs,
+    traces: Option<Destination>,
+    summary: Option<Destination>,
+}
+
+impl<'a> Targets<'a> {
+    pub fn new(outputs: &'a Outputs, problems: &mut Problems) -> Self {
+        let traces = outputs.traces.as_ref().and_then(Output::path);
+        let traces = traces.and_then(|path| problems.note(check_format(path).and_then(|()| Destination::new(path))));
+        let summary = outputs.summary.as_ref().and_then(Output::path);
+        Self { outputs, traces, summary: summary.and_then(|path| problems.note(Destination::new(path))) }
     }
-    Ok(summary)
+
+    pub fn check_distinct(
+        &'a self,
+        inputs: &[PathBuf],
+        others: impl IntoIterator<Item = &'a Destination>,
+        problems: &mut Problems,
+    ) {
+        check_distinct(inputs, self.traces.iter().chain(&self.summary).chain(others), problems);
+    }
+
+    /// Writes the rows of a run under `titles`, if there are any, and then its summary.
+    pub fn fill<S: Serialize>(
+        &self,
+        titles: Option<Vec<String>>,
+        on_event: &mut dyn FnMut(Event),
+        run: impl FnOnce(&mut dyn Listener) -> Result<S, Error>,
+    ) -> Result<S, Error> {
+        let mut recorder = Recorder { destination: self.traces.as_ref(), titles, writer: None, on_event };
+        let result = run(&mut recorder);
+        let summary = recorder.finish(result).map_err(|error| match error {
+            // A closed pipe is no longer harmless when it costs a file that was asked for.
+            Error::Listener(_) if self.summary.is_some() => Problem::new(error.to_string()).into(),
+            error => error,
+        })?;
+        if let Some(destination) = &self.summary {
+            let written = destination.create().and_then(|mut file| write_json(&summary, &mut file));
+            written.and_then(|()| destination.finish()).map_err(|error| cannot_write(&destination.shown, &error))?;
+        } else if self.outputs.summary.is_some() {
+            write_json(&summary, &mut io::stdout()).map_err(Error::Listener)?;
+        }
+        Ok(summary)
+    }
+}
+
+fn write_json(summary: &impl Serialize, output: &mut dyn Write) -> io::Result<()> {
+    output.write_all((serde_json::to_string_pretty(summary)? + "\n").as_bytes())?;
+    output.flush()
 }
 
 fn check_format(path: &Path) -> Result<(), Problem> {
@@ -91,7 +129,7 @@ struct Recorder<'a> {
     /// Standard output if absent.
     destination: Option<&'a Destination>,
     /// No traces if absent.
-    columns: Option<&'a [Column]>,
+    titles: Option<Vec<String>>,
     writer: Option<CsvWriter>,
     on_event: &'a mut dyn FnMut(Event),
 }
@@ -103,12 +141,12 @@ impl Listener for Recorder<'_> {
 
     fn event(&mut self, event: Event) -> io::Result<()> {
         (self.on_event)(event);
-        if let (Event::Started { .. }, Some(columns)) = (event, self.columns) {
+        if let (Event::Started { .. }, Some(titles)) = (event, &self.titles) {
             let output: Box<dyn Write> = match self.destination {
                 Some(destination) => Box::new(destination.create()?),
                 None => Box::new(io::stdout().lock()),
             };
-            self.writer = Some(CsvWriter::new(output, columns)?);
+            self.writer = Some(CsvWriter::new(output, titles)?);
         }
         self.flush()
     }
@@ -119,7 +157,7 @@ impl Recorder<'_> {
         self.writer.as_mut().map_or(Ok(()), CsvWriter::flush)
     }
 
-    fn finish(mut self, result: Result<Summary, Error>) -> Result<Summary, Error> {
+    fn finish<S>(mut self, result: Result<S, Error>) -> Result<S, Error> {
         let flushed = self.flush().map_err(Error::Listener);
         let started = self.writer.take().is_some();
         let result = result.and_then(|summary| flushed.map(|()| summary));

@@ -10,8 +10,8 @@ use blastema_experiment::Purpose;
 use indicatif::DecimalBytes;
 use rustc_hash::FxHashSet;
 
-use crate::devices::Opened;
-use crate::{DeviceChoice, DeviceRequest, Faults, Job, Summary, finals};
+use crate::devices::{Attempt, Opened};
+use crate::{DeviceRequest, Faults, Job, Summary, finals};
 
 /// How many failed cells are described one by one.
 const FAILURES_SHOWN: usize = 5;
@@ -84,10 +84,18 @@ impl Observer for Relay<'_> {
     }
 }
 
-enum Attempt {
-    Done(Box<Summary>),
-    /// Nothing has been output, so another device can take over.
-    Unfit(Problem),
+/// Says that stepping starts, and why not on a faster device.
+pub(crate) fn announce(
+    device: &DeviceInfo,
+    steps: u64,
+    refusals: &Problems,
+    listener: &mut dyn Listener,
+) -> Result<(), Error> {
+    for refusal in &refusals.0 {
+        let warning = Problem::new(format!("a faster device could not be used: {}", refusal.message));
+        listener.event(Event::Warning(&warning)).map_err(Error::Listener)?;
+    }
+    listener.event(Event::Started { device, steps }).map_err(Error::Listener)
 }
 
 impl Job {
@@ -97,21 +105,7 @@ impl Job {
             return Err(Problem::new("a job that was loaded for inspection cannot run").into());
         }
         let began = Instant::now();
-        let mut refusals = Problems::default();
-        for candidate in request.candidates(self) {
-            let attempt = match request.open_for(self, candidate) {
-                Ok(Some(opened)) => self.run_on(opened, began, &refusals, listener)?,
-                Ok(None) => continue,
-                Err(error) => Attempt::Unfit(Problem::new(error.to_string())),
-            };
-            match attempt {
-                Attempt::Done(summary) => return Ok(*summary),
-                Attempt::Unfit(problem) if request.choice != DeviceChoice::Auto => return Err(problem.into()),
-                Attempt::Unfit(problem) if refusals.0.iter().any(|seen| seen.message == problem.message) => {}
-                Attempt::Unfit(problem) => refusals.push(problem),
-            }
-        }
-        Err(refusals.into())
+        request.on_first_fit(&self.demand(), |opened, refusals| self.run_on(opened, began, refusals, listener))
     }
 
     pub(crate) fn schedule(&self) -> Schedule {
@@ -130,7 +124,7 @@ impl Job {
         began: Instant,
         refusals: &Problems,
         listener: &mut dyn Listener,
-    ) -> Result<Attempt, Error> {
+    ) -> Result<Attempt<Summary>, Error> {
         let info = device.info();
         if let Some(free) = info.free_bytes.filter(|free| self.plan.bytes() > *free) {
             return Ok(Attempt::Unfit(self.too_large(&info, free)));
@@ -142,11 +136,7 @@ impl Job {
             }
             Err(error) => return Err(self.explain(error)),
         };
-        for refusal in &refusals.0 {
-            let warning = Problem::new(format!("a faster device could not be used: {}", refusal.message));
-            listener.event(Event::Warning(&warning)).map_err(Error::Listener)?;
-        }
-        listener.event(Event::Started { device: &info, steps: self.steps }).map_err(Error::Listener)?;
+        announce(&info, self.steps, refusals, listener)?;
 
         let setup_s = self.loading_seconds + began.elapsed().as_secs_f64();
         let stepping = Instant::now();
@@ -159,7 +149,7 @@ impl Job {
         let failures = simulation.failures().map_err(|error| self.explain(error))?;
         let failed_cells = self.report_failures(&failures, listener)?;
         let finals = finals::measure(&self.study, &mut simulation, &failed_cells);
-        Ok(Attempt::Done(Box::new(Summary {
+        Ok(Attempt::Done(Summary {
             format: Summary::FORMAT,
             device: info.to_string(),
             ranks: 1,
@@ -175,7 +165,7 @@ impl Job {
             failed_cells: failed_cells.len() as u64,
             states: self.study.model.state_count(),
             finals: finals.map_err(|error| self.explain(error))?,
-        })))
+        }))
     }
 
     fn too_large(&self, device: &DeviceInfo, free: u64) -> Problem {

@@ -1,7 +1,5 @@
 //! What a run reports about itself.
 
-use std::io::{self, Write};
-
 use blastema_virtual::Counts;
 use serde::{Serialize, Serializer};
 
@@ -34,11 +32,6 @@ pub struct Summary {
 
 impl Summary {
     pub const FORMAT: u32 = 1;
-
-    pub fn write_json(&self, output: &mut dyn Write) -> io::Result<()> {
-        output.write_all((serde_json::to_string_pretty(self)? + "\n").as_bytes())?;
-        output.flush()
-    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]

@@ -16,11 +16,11 @@ pub struct Origin {
 
 impl Origin {
     /// Places `problem` here.
-    pub(crate) fn blame(&self, problem: Problem) -> Problem {
+    pub fn blame(&self, problem: Problem) -> Problem {
         Problem { message: format!("{}: {}", self.label, problem.message), ..problem }.at(self.location.clone())
     }
 
-    pub(crate) fn problem(&self, message: impl Into<String>) -> Problem {
+    pub fn problem(&self, message: impl Into<String>) -> Problem {
         self.blame(Problem::new(message))
     }
 }

@@ -13,7 +13,7 @@ use toml::de::{DeTable, DeValue};
 use crate::{Given, Origin};
 
 /// Collects the problems of one file.
-pub(crate) struct Document {
+pub struct Document {
     file: Arc<Path>,
     line_starts: Vec<usize>,
     problems: RefCell<Problems>,
@@ -88,7 +88,7 @@ fn likely_slip(line: &str) -> Option<String> {
     Some(help.to_owned())
 }
 
-pub(crate) struct Table<'a> {
+pub struct Table<'a> {
     document: &'a Document,
     entries: &'a DeTable<'a>,
     origin: Origin,
@@ -149,7 +149,7 @@ impl<'a> Table<'a> {
 
 /// A value of any type. Each reader returns `None` after reporting why the value does not suit it.
 #[derive(Clone)]
-pub(crate) struct Item<'a> {
+pub struct Item<'a> {
     document: &'a Document,
     pub key: String,
     value: &'a DeValue<'a>,
@@ -179,6 +179,10 @@ impl<'a> Item<'a> {
         self.value.is_array()
     }
 
+    pub fn is_table(&self) -> bool {
+        self.value.is_table()
+    }
+
     /// The elements of an array; any other value stands for an array of itself.
     pub fn list(&self) -> Vec<Item<'a>> {
         match self.value {
@@ -206,6 +210,10 @@ impl<'a> Item<'a> {
 
     pub fn text(&self) -> Option<Given<String>> {
         self.value.as_str().map(|text| self.given(text.to_owned())).or_else(|| self.mismatch("text in quotes"))
+    }
+
+    pub fn flag(&self) -> Option<bool> {
+        self.value.as_bool().or_else(|| self.mismatch("true or false"))
     }
 
     fn number(&self) -> Option<f64> {

@@ -8,7 +8,7 @@ mod amount;
 mod cells;
 mod define;
 mod description;
-mod document;
+pub mod document;
 mod draft;
 mod file;
 mod formula;

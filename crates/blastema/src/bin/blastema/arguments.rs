@@ -36,6 +36,13 @@ pub enum Command {
         #[arg(value_enum, default_value = "kernels")]
         stage: Stage,
     },
+    /// Run replica-exchange molecular dynamics
+    Remd {
+        /// The run file (.toml)
+        file: PathBuf,
+        #[command(flatten)]
+        run: Execution,
+    },
     /// Offer this machine's devices to runs with --servers
     Serve(Serving),
     /// Make the token and certificates that servers and their clients share

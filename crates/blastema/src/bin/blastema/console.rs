@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
 
-use blastema::{Event, Problems};
+use blastema::{DeviceChoice, DeviceRequest, Event, Output, Outputs, Problems};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 /// Unlike `eprintln!`, it carries on when standard error is closed.
@@ -28,7 +28,9 @@ pub struct Console {
 }
 
 impl Console {
-    pub fn new(announces_device: bool, rows_go_to_stdout: bool) -> Self {
+    pub fn for_run(device: &DeviceRequest, outputs: &Outputs) -> Self {
+        let (announces_device, rows_go_to_stdout) =
+            (device.choice == DeviceChoice::Auto, outputs.traces == Some(Output::Standard));
         // Rows on the same terminal would tear the bar, and they show the progress anyway.
         let shows_bar = io::stderr().is_terminal() && !(rows_go_to_stdout && io::stdout().is_terminal());
         Self { announces_device, shows_bar, bar: None }

@@ -7,7 +7,7 @@ mod remote;
 use std::io::{self, ErrorKind, Write};
 use std::process::ExitCode;
 
-use blastema::{DeviceChoice, Error, Job, Output, Purpose, STACK_BYTES};
+use blastema::{Error, Job, Purpose, STACK_BYTES};
 use clap::Parser;
 
 use arguments::{Command, Input};
@@ -33,12 +33,17 @@ fn execute(command: Command) -> Result<ExitCode, Error> {
     match command {
         Command::Run { input, run } => {
             let (device, outputs) = (run.device()?, run.outputs());
-            let mut console =
-                Console::new(device.choice == DeviceChoice::Auto, outputs.traces == Some(Output::Standard));
+            let mut console = Console::for_run(&device, &outputs);
             let summary = blastema::run_to_files(&input.file, input.options(), device, &outputs, &mut |event| {
                 console.show(event)
             })?;
             Ok(if summary.failed_cells == 0 { ExitCode::SUCCESS } else { SOME_CELLS_FAILED.into() })
+        }
+        Command::Remd { file, run } => {
+            let (device, outputs) = (run.device()?, run.outputs());
+            let mut console = Console::for_run(&device, &outputs);
+            blastema::remd_to_files(&file, device, &outputs, &mut |event| console.show(event))?;
+            Ok(ExitCode::SUCCESS)
         }
         Command::Check { input } => print(&inspect(&input)?.to_string()),
         Command::Emit { input, stage } => print(&inspect(&input)?.emit(stage)?),

@@ -1,0 +1,123 @@
+//! The shape of the grid that large systems are sorted into.
+//!
+//! A cell is a piece of a thin column along z, with a fixed number of slots. Its atoms are sorted by z, so eight
+//! consecutive ones make a compact *cluster*. A cluster shares one list of neighbours, which lets a CPU load each
+//! neighbour once for a whole vector and keeps the lists small on a GPU.
+
+use std::array::from_fn;
+
+use crate::cell::{Cell, Vector, power};
+use crate::layout::{CLUSTER, MOST_ON_CHIP};
+use crate::setup::Setup;
+
+/// A cell is indexed by so many slices along z, and sorted by `1 << LEVEL_BITS` finer ones.
+pub(crate) const BINS: u64 = 32;
+pub(crate) const LEVEL_BITS: i64 = 13;
+/// What fits in a group's memory while it is sorted.
+const LARGEST_CAPACITY: u64 = 4096;
+const CLUSTERS_PER_CELL: f64 = 12.0;
+/// Below this, trying all pairs is as fast.
+const FEWEST_ATOMS: usize = 400;
+/// In units of the smallest atom's size.
+const SKIN: f64 = 0.45;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Grid {
+    /// The periodic cell. A cluster of atoms gets a made-up one, which it may outgrow at no cost but time.
+    pub frame: Cell,
+    pub shape: [u64; 3],
+    pub capacity: u64,
+    pub list_capacity: u64,
+    pub skin: f64,
+    /// The longest cut-off and the skin.
+    pub reach: f64,
+    /// The furthest that an atom can be from where it was last sorted.
+    pub margin: f64,
+}
+
+impl Grid {
+    /// `None` if lists would not pay, or if the box is so small that a search could meet an atom twice.
+    pub fn plan(setup: &Setup, positions: &[Vector]) -> Option<Self> {
+        let skin = SKIN * setup.potential.length_scale();
+        let (reach, margin) = (setup.potential.longest_cutoff() + skin, skin / 2.0 + 1.01 * setup.longest_move());
+        if setup.atoms() < FEWEST_ATOMS || !reach.is_finite() {
+            return None;
+        }
+        let extent = |axis: usize| {
+            let along = || positions.iter().map(move |position| position[axis]);
+            along().fold(f64::MIN, f64::max) - along().fold(f64::MAX, f64::min)
+        };
+        let frame = setup.system.cell.unwrap_or_else(|| Cell::rectangular(from_fn(|axis| extent(axis) + reach)));
+        let (sides, density) = (frame.sides(), setup.atoms() as f64 / frame.volume());
+        let width = power(CLUSTER as f64 / density, 1.0 / 3.0);
+        let mut shape = [0; 3];
+        for (axis, wanted) in [width, width, width * CLUSTERS_PER_CELL].into_iter().enumerate() {
+            // A search spans one cell and a margin each way, and whole cells or bins beyond that.
+            let spill = if axis == 2 { 1.0 + 2.0 / BINS as f64 } else { 3.0 };
+            let fits = |size: f64| sides[axis] > (size + 2.01 * reach).max(size * spill + 2.01 * margin);
+            let least = (sides[axis] / wanted).round().clamp(1.0, setup.atoms() as f64) as u64;
+            shape[axis] = (least..least + 6).find(|&count| fits(sides[axis] / count as f64))?;
+        }
+        let span = width + 2.0 * reach;
+        let list_capacity = (density * span * span * span).min(setup.atoms() as f64) as u64 + 32;
+        Some(Self { frame, shape, capacity: 0, list_capacity, skin, reach, margin })
+    }
+
+    pub fn cells(&self) -> u64 {
+        self.shape.iter().product()
+    }
+
+    /// Cells per length along x and y, and levels per length along z.
+    pub fn resolution(&self) -> Vector {
+        from_fn(|axis| self.divisions()[axis] / self.frame.sides()[axis])
+    }
+
+    pub fn divisions(&self) -> Vector {
+        from_fn(|axis| (self.shape[axis] << if axis == 2 { LEVEL_BITS } else { 0 }) as f64)
+    }
+
+    /// Each atom as its cell, its level and its number, in the order of the slots.
+    pub fn sort(&self, positions: &[Vector]) -> Vec<(u64, u64, i32)> {
+        let (resolution, divisions) = (self.resolution(), self.divisions());
+        let locate = |(&position, atom)| {
+            let wrapped = self.frame.wrap(position);
+            let [x, y, z] = from_fn(|axis| (wrapped[axis] * resolution[axis]).min(divisions[axis] - 1.0) as u64);
+            ((x * self.shape[1] + y) * self.shape[2] + (z >> LEVEL_BITS), z % (1 << LEVEL_BITS), atom)
+        };
+        let mut sorted: Vec<_> = positions.iter().zip(0..).map(locate).collect();
+        sorted.sort_unstable();
+        sorted
+    }
+
+    /// With room for replicas as [`Grid::sort`] gives them.
+    pub fn fitted(&self, sorted: &[Vec<(u64, u64, i32)>]) -> Option<Self> {
+        let cells = sorted.iter().flat_map(|replica| replica.chunk_by(|a, b| a.0 == b.0));
+        let fullest = cells.map(|members| members.len() as u64).max().unwrap_or(0);
+        self.clone().grown(if fullest > self.capacity { fullest } else { 0 }, 0)
+    }
+
+    /// Makes room for cells and lists of these sizes, and some more. `None` if a cell would be too large to sort.
+    pub fn grown(mut self, cell: u64, list: u64) -> Option<Self> {
+        self.capacity = self.capacity.max((cell + cell / 4 + 8).next_multiple_of(32).max(2 * BINS));
+        self.list_capacity = self.list_capacity.max(list + list / 4);
+        (self.capacity <= LARGEST_CAPACITY).then_some(self)
+    }
+}
+
+impl Setup {
+    /// Roughly how many atoms each one is tried against in a step.
+    pub fn partners(&self) -> usize {
+        let is_listed = self.atoms() >= FEWEST_ATOMS && self.potential.longest_cutoff().is_finite();
+        if is_listed { FEWEST_ATOMS } else { self.atoms() }
+    }
+
+    /// Roughly.
+    pub fn launches_per_step(&self) -> f64 {
+        if self.atoms() as u64 <= MOST_ON_CHIP { 0.0 } else { 5.0 }
+    }
+
+    /// An atom that goes further in one step has blown up.
+    pub(crate) fn longest_move(&self) -> f64 {
+        self.potential.length_scale() / 2.0
+    }
+}

@@ -1,0 +1,285 @@
+//! The course of a run: its start, batches of steps with their exchanges, and quenches.
+
+use std::ops::Range;
+
+use blastema_device::hash::{HashRange, Hasher};
+use blastema_device::{Device, Place, Queue, Span};
+use blastema_diagnostics::{Location, Problem};
+
+use crate::cell::{Vector, distance_squared};
+use crate::kernels::{CLOSE, Cause, OPEN, STEP_MASK, STEP_SHIFT, Stage, Sums};
+use crate::layout::{Buffer, MOST_ON_CHIP, OBSERVABLES, Observable};
+use crate::machine::{Machine, Result};
+use crate::report::{Minimum, Tallies};
+use crate::setup::Setup;
+
+const MOST_STEPS_PER_LAUNCH: u64 = 1024;
+/// How often the minimiser asks whether all replicas have converged. It changes no result.
+const ITERATIONS_PER_CHECK: u64 = 25;
+/// A run that fails so soon, with atoms that started so close in units of their size, is put down to the start.
+const EARLY_STEPS: u64 = 100;
+const OVERLAP: f64 = 0.75;
+
+/// What some steps gave, from the end of the equilibration on.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Batch {
+    /// When the samples were taken, each just before an exchange.
+    pub steps: Vec<u64>,
+    /// By sample, ladder and rung.
+    pub samples: Vec<[f64; OBSERVABLES as usize]>,
+    /// The positions at the last sample, by ladder, walker and atom, if a frame was due.
+    pub frame: Vec<Vector>,
+}
+
+/// Some of a run's ladders, on one device.
+pub struct Simulation<'a> {
+    machine: Machine<'a>,
+    /// Whether the sample at step 0 is still to be taken.
+    owes_sample: bool,
+}
+
+impl<'a> Simulation<'a> {
+    /// The velocity that an injected fault hits.
+    pub fn first_velocity() -> Place {
+        Buffer::Velocities.id().at(0)
+    }
+
+    /// Loads the device. Either [`Self::start`] or [`Self::skip_to`] comes next.
+    pub fn new(setup: &'a Setup, device: &'a mut dyn Device, ladders: Range<u64>) -> Result<Self> {
+        Ok(Self { machine: Machine::new(setup, device, ladders)?, owes_sample: false })
+    }
+
+    /// Measures the starting configuration, minimises it if asked to, and draws velocities.
+    pub fn start(&mut self) -> Result {
+        let setup = self.machine.setup;
+        self.checked(|machine| {
+            machine.launch(Stage::Measure, 0)?;
+            machine.sum(Sums::Sample)
+        })?;
+        let totals: Vec<f64> = self.machine.read(Buffer::Totals, 0..3)?;
+        self.machine.write(
+            Buffer::Initial,
+            0,
+            &[Observable::Energy, Observable::Virial].map(|k| totals[k as usize]),
+        )?;
+        if setup.minimise.start {
+            self.checked(Machine::minimise)?;
+        }
+        self.checked(|machine| {
+            machine.launch(Stage::DrawVelocities, 0)?;
+            machine.find_forces(Stage::Measure)?;
+            machine.sum(Sums::Sample)?;
+            machine.launch(Stage::StopDrift, 0)
+        })?;
+        self.owes_sample = setup.dynamics.equilibration == 0;
+        self.machine.mark()
+    }
+
+    /// The device, and where on it everything lies that later steps depend on. The order and the lengths are the same
+    /// on every device and at every step.
+    pub fn state(&mut self) -> (&mut dyn Device, Vec<Span>) {
+        let span = |buffer: Buffer| {
+            let spec = self.machine.layout.spec(buffer);
+            Span { from: buffer.id().at(0), element: spec.element, length: spec.length }
+        };
+        let spans = Buffer::SAVED.map(span).into();
+        (self.machine.device, spans)
+    }
+
+    /// Declares that [`Self::state`] has been overwritten with what it was after a batch that ended at `step`.
+    pub fn skip_to(&mut self, step: u64) -> Result {
+        self.machine.step = step;
+        self.take_positions()?;
+        self.machine.mark()
+    }
+
+    fn take_positions(&mut self) -> Result {
+        self.machine.take_positions()?;
+        self.checked(|machine| machine.find_forces(Stage::Measure))
+    }
+
+    pub fn step(&self) -> u64 {
+        self.machine.step
+    }
+
+    pub fn is_finished(&self) -> bool {
+        !self.owes_sample && self.step() >= self.machine.setup.total_steps()
+    }
+
+    /// Steps towards `limit` and waits for the device. It stops early at a frame, at a quench or after many samples,
+    /// at a step that is the same for all shares of the ladders. Where batches end changes no result.
+    pub fn advance(&mut self, limit: u64) -> Result<Batch> {
+        let (setup, first) = (self.machine.setup, self.step());
+        let owes_sample = std::mem::take(&mut self.owes_sample);
+        let next = |every: u64, from: u64| setup.next_multiple(from.max(first + 1), every);
+        let frame = setup.frame_every().map(|every| next(every, setup.dynamics.equilibration));
+        let quench = setup.minimise.every.map(|every| next(every, setup.dynamics.equilibration + 1));
+        let full = first.saturating_add(self.machine.layout.records.saturating_mul(setup.exchange.every));
+        let bounds = [frame, quench, Some(full), Some(setup.total_steps()), Some(first + STEP_MASK as u64)];
+        let end = if owes_sample { first } else { bounds.into_iter().flatten().fold(limit.max(first), u64::min) };
+
+        let steps = self.checked(|machine| if owes_sample { machine.first_sample() } else { machine.run_to(end) })?;
+        let layout = self.machine.layout.clone();
+        let values =
+            self.machine.read::<f64>(Buffer::Records, 0..steps.len() as u64 * layout.replicas * OBSERVABLES)?;
+        let mut batch = Batch { steps, samples: values.as_chunks().0.to_vec(), frame: vec![] };
+        if frame.is_some_and(|frame| frame == end || owes_sample) {
+            let framed = (setup.framed_ladders() * layout.rungs).saturating_sub(layout.first_replica);
+            batch.frame = self.machine.read_vectors(Buffer::Positions, 0, framed.min(layout.replicas))?;
+        }
+        if quench == Some(end) {
+            self.machine.copy(Buffer::Positions, Buffer::Unquenched)?;
+            self.checked(Machine::minimise)?;
+            self.machine.copy(Buffer::Unquenched, Buffer::Positions)?;
+            self.take_positions()?;
+        }
+        self.machine.mark()?;
+        Ok(batch)
+    }
+
+    pub fn tallies(&mut self) -> Result<Tallies> {
+        let (layout, machine) = (self.machine.layout.clone(), &mut self.machine);
+        let range = |(buffer, index): (&Buffer, u64)| {
+            let spec = layout.spec(*buffer);
+            HashRange::whole(buffer.id(), spec, (index << 48) + spec.length / layout.replicas * layout.first_replica)
+        };
+        let ranges: Vec<_> = Buffer::SAVED[..5].iter().zip(0..).map(range).collect();
+        let mut hasher = Hasher::reserved(0);
+        let digest = hasher.total(machine.device, Queue::MAIN, &ranges)?;
+        hasher.release(machine.device)?;
+
+        let lowest: Vec<f64> = machine.read_all(Buffer::Lowest)?;
+        let energies = lowest.iter().zip(0..).step_by(lowest.len() / layout.replicas as usize);
+        let best = energies.filter(|(energy, _)| energy.is_finite()).min_by(|a, b| a.0.total_cmp(b.0));
+        let minimum = |(&energy, place): (&f64, u64)| {
+            machine.read_vectors(Buffer::Lowest, place + 1, 1).map(|positions| Minimum { energy, positions })
+        };
+        let minimum = best.map(minimum).transpose()?;
+        let tallies = Tallies {
+            digest,
+            minimum,
+            initial: machine.read_all(Buffer::Initial)?,
+            counters: machine.read_all(Buffer::Counters)?,
+            moments: machine.read_all(Buffer::Moments)?,
+            histograms: machine.read_all(Buffer::Histograms)?,
+        };
+        machine.device.finish()?;
+        Ok(tallies)
+    }
+
+    fn checked<T>(&mut self, work: impl Fn(&mut Machine<'a>) -> Result<T>) -> Result<T> {
+        let first = self.step();
+        match self.machine.with_room(work)? {
+            (result, None) => Ok(result),
+            (_, Some(code)) => Err(self.explain(code, first)?.into()),
+        }
+    }
+
+    fn explain(&self, code: i64, first_step: u64) -> Result<Problem> {
+        let (setup, layout) = (self.machine.setup, &self.machine.layout);
+        let step = first_step + (((code >> STEP_SHIFT) - first_step as i64) & STEP_MASK) as u64;
+        let (site, was_move) = ((code & ((1 << STEP_SHIFT) - 1)) as u64 / 2, code % 2 == Cause::Move as i64);
+        let (replica, atom) = (layout.first_replica + site / layout.atoms, (site % layout.atoms) as usize);
+
+        let start = setup.starting_positions(replica)?;
+        let distance = |other: usize| distance_squared(setup.system.cell.as_ref(), start[atom], start[other]).sqrt();
+        let others = (0..start.len()).filter(|&other| other != atom);
+        let nearest = others.min_by(|&a, &b| distance(a).total_cmp(&distance(b))).unwrap_or(atom);
+        let [kind, other_kind] = [atom, nearest].map(|atom| setup.system.kinds[atom]);
+        let size = setup.potential.pairs[kind * setup.potential.species() + other_kind].parameters[1];
+        let is_unbearable = step == 0 && !was_move;
+        if step < EARLY_STEPS && (is_unbearable || !setup.minimise.start) && distance(nearest) < OVERLAP * size {
+            let [first, second] = [atom.min(nearest) + 1, atom.max(nearest) + 1];
+            let message = format!("atoms {first} and {second} overlap: they start {:.4} apart", distance(nearest));
+            let place = setup.system.source.as_ref().map(|source| Location {
+                file: source.file.as_path().into(),
+                line: source.first_line + second as u32 - 1,
+            });
+            let help = match (is_unbearable, setup.system.cell) {
+                (false, _) => "relax them first, with `start = true` in [minimise]",
+                (true, Some(_)) => "check the positions, the size of the box and the units",
+                (true, None) => "check the positions and the units",
+            };
+            return Ok(Problem::new(message).help(help).at(place));
+        }
+        let which =
+            format!("atom {} of walker {} in ladder {}", atom + 1, replica % layout.rungs, replica / layout.rungs);
+        let cause = if was_move {
+            format!("{which} moved more than {:.3} at once", setup.longest_move())
+        } else {
+            format!("a force or an energy on {which} is too large or not a number")
+        };
+        Ok(if is_unbearable {
+            Problem::new(format!("at the start, {cause}"))
+                .help("check the potential; `epsilon` and `sigma` set its scale")
+        } else {
+            Problem::new(format!("the run blew up at step {}: {cause}", step + u64::from(was_move)))
+                .help(format!("try a `step` smaller than {}", setup.dynamics.step))
+        })
+    }
+}
+
+impl Machine<'_> {
+    fn first_sample(&mut self) -> Result<Vec<u64>> {
+        self.refresh_lists(false)?;
+        self.find_forces(Stage::Measure)?;
+        self.sum(Sums::Sample)?;
+        self.launch(Stage::Tally, 0)?;
+        Ok(vec![0])
+    }
+
+    /// Gives the steps of the samples that now wait in the records.
+    fn run_to(&mut self, end: u64) -> Result<Vec<u64>> {
+        let (setup, mut recorded) = (self.setup, Vec::new());
+        while self.step < end {
+            let sample = setup.next_multiple(self.step + 1, setup.exchange.every);
+            let stop = end.min(sample).min(self.step + MOST_STEPS_PER_LAUNCH);
+            self.take_steps(stop, stop == sample)?;
+            if stop == sample {
+                self.sum(Sums::Sample)?;
+                self.launch(Stage::Tally, recorded.len() as i64)?;
+                if setup.exchange.enabled && setup.rungs() > 1 {
+                    self.launch(Stage::Exchange, 0)?;
+                    self.launch(Stage::Rescale, 0)?;
+                }
+                recorded.extend((stop >= setup.dynamics.equilibration).then_some(stop));
+            }
+        }
+        Ok(recorded)
+    }
+
+    fn take_steps(&mut self, stop: u64, measures: bool) -> Result {
+        let first = self.step;
+        if self.layout.atoms <= MOST_ON_CHIP {
+            self.launch(Stage::OnChip, (stop - first) as i64)?;
+            self.step = stop;
+            return if measures { self.find_forces(Stage::Measure) } else { Ok(()) };
+        }
+        while self.step < stop {
+            self.move_atoms(Stage::Move, if self.step == first { OPEN } else { CLOSE | OPEN })?;
+            self.step += 1;
+            self.find_forces(if measures && self.step == stop { Stage::Measure } else { Stage::Forces })?;
+        }
+        self.launch(Stage::Move, CLOSE)
+    }
+
+    /// Takes every replica down to a minimum of the pair energy, without the wall, and keeps the lowest so far.
+    fn minimise(&mut self) -> Result {
+        for buffer in [Buffer::FireVelocities, Buffer::FireControls] {
+            self.write(buffer, 0, &vec![0.0; self.layout.spec(buffer).length as usize])?;
+        }
+        for iteration in 0..self.setup.minimise.iterations {
+            self.launch(Stage::Forces, 0)?;
+            self.sum(Sums::Fire)?;
+            self.launch(Stage::FireControl, iteration as i64)?;
+            if iteration % ITERATIONS_PER_CHECK == 0 && !self.is_descending()? {
+                break;
+            }
+            self.move_atoms(Stage::FireMove, 0)?;
+        }
+        self.launch(Stage::Measure, 0)?;
+        self.sum(Sums::Sample)?;
+        self.launch(Stage::KeepLowest, 0)?;
+        self.launch(Stage::LowerEnergy, 0)
+    }
+}
