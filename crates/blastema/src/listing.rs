@@ -54,6 +54,7 @@ impl Job {
             Role::State => "state",
             Role::Algebraic => "algebraic",
             Role::Input => "input",
+            Role::Implicit => "implicit",
         };
         let value = match variable.at_start() {
             Expr::Number(number) => format!("{number:?}"),

@@ -61,6 +61,7 @@ fn prepare<'m>(model: &'m Model, request: &Request) -> Result<Equations<'m>, Pro
     if !(request.step.is_finite() && request.step > 0.0) {
         return Err(Problem::new(format!("the step must be a positive number, not {}", request.step)).into());
     }
+    equations::refuse_adaptive_constructs(model, request.method)?;
     let mut equations = Equations::new(model, request.method)?;
     if request.optimise {
         optimise::optimise(&mut equations);

@@ -59,6 +59,7 @@ impl Draft<'_> {
                 Role::Constant | Role::State => continue,
                 Role::Algebraic if !self.varies_in_time(part.slot.0, &part.slot.1.into()) => continue,
                 Role::Algebraic => "it is computed from values that change in time",
+                Role::Implicit => "implicit equations determine it",
                 Role::Input => "it receives its value from another part of the model",
             };
             return Err(Problem::new(format!("`{}` cannot be set: {reason}", subject.title))

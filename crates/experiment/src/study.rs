@@ -104,7 +104,7 @@ impl Experiment {
 fn number_instances_within_cells(model: &mut Model) {
     for class in &mut model.classes {
         let within = instance_in_cell(class.instances);
-        for expr in class.variables.iter_mut().flat_map(|variable| variable.expressions_mut()) {
+        for expr in class.expressions_mut() {
             expr.edit(&mut |expr| {
                 if *expr == Expr::Instance {
                     *expr = within.clone();

@@ -2,7 +2,7 @@
 
 use blastema_diagnostics::Location;
 
-use crate::{ClassId, Expr, Unit, VariableId};
+use crate::{ClassId, Event, Expr, Unit, VariableId};
 
 #[derive(Clone, Debug, Default)]
 pub struct Class {
@@ -15,6 +15,8 @@ pub struct Class {
     pub links: Vec<Link>,
     /// Set when the instances are the cells of a regular grid, which [`Expr::Neighbour`] needs.
     pub grid: Option<Grid>,
+    /// Each instance has its own copy of each. Only the adaptive method runs them.
+    pub events: Vec<Event>,
 }
 
 impl Class {
@@ -30,6 +32,16 @@ impl Class {
         self.variable_ids().filter(|&id| self.variable(id).role == Role::State)
     }
 
+    /// The expressions of the variables, then those of the events.
+    pub fn expressions(&self) -> impl Iterator<Item = &Expr> {
+        self.variables.iter().flat_map(Variable::expressions).chain(self.events.iter().flat_map(Event::expressions))
+    }
+
+    pub fn expressions_mut(&mut self) -> impl Iterator<Item = &mut Expr> {
+        let of_events = self.events.iter_mut().flat_map(Event::expressions_mut);
+        self.variables.iter_mut().flat_map(Variable::expressions_mut).chain(of_events)
+    }
+
     pub fn add(&mut self, variable: Variable) -> VariableId {
         self.variables.push(variable);
         VariableId(self.variables.len() as u32 - 1)
@@ -38,7 +50,7 @@ impl Class {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Role {
-    /// Computed once, at time 0, from any variable's initial value.
+    /// Computed once, at time 0, from any variable's initial value. An [`Event`] may change it.
     Constant,
     /// Integrated from its initial value.
     State,
@@ -47,6 +59,13 @@ pub enum Role {
     /// The reduction of other variables, through a link or within the instance. Unlike an algebraic variable it
     /// is recomputed after an assignment to a variable that it reads directly.
     Input,
+    /// An unknown of the implicit equations: at every instant, time 0 included, the unknowns together make all
+    /// their `value`s 0. Which equation goes with which unknown does not matter, but the equations must determine
+    /// the unknowns from the states (index 1). `initial` is a first guess. Only the adaptive method solves them.
+    ///
+    /// A mass matrix has an unknown for each derivative. A fast reaction has its extent as an unknown, which is
+    /// added to the slow part of each of its species, and its rate as the residual.
+    Implicit,
 }
 
 #[derive(Clone, Debug)]
@@ -56,7 +75,7 @@ pub struct Variable {
     pub unit: Unit,
     pub location: Option<Location>,
     pub role: Role,
-    /// The value; for a state, its derivative.
+    /// The value; for a state, its derivative; for an implicit unknown, a residual.
     pub value: Expr,
     /// The value at time 0. A state has one; on any other variable it stands in for `value` at time 0.
     pub initial: Option<Expr>,
@@ -81,6 +100,10 @@ impl Variable {
 
     pub fn state(name: impl Into<String>, initial: Expr, rate: Expr) -> Self {
         Self { initial: Some(initial), ..Self::new(name, Role::State, rate) }
+    }
+
+    pub fn implicit(name: impl Into<String>, guess: Expr, residual: Expr) -> Self {
+        Self { initial: Some(guess), ..Self::new(name, Role::Implicit, residual) }
     }
 
     /// The expression that gives the value at time 0.

@@ -61,6 +61,10 @@ pub enum Operator {
     NotEqual,
     /// Equal, or |a − b| < 2⁻⁵²·max(|a|, |b|), or one is 0 and the other is smaller than 2⁻⁵².
     NearlyEqual,
+    /// `[value, lag]`: what any expression was at `time - lag`, interpolated in an unbounded history. Before time 0
+    /// each variable is what its [initial expression](crate::Variable::at_start) gives at that time. Only the
+    /// adaptive method runs it.
+    Past,
 
     // One operand.
     Negate,

@@ -5,6 +5,7 @@
 //! and a tissue are all classes. Nothing here knows of a file format or a device.
 
 mod class;
+mod event;
 mod expr;
 mod lookup;
 mod names;
@@ -12,6 +13,7 @@ pub mod passes;
 mod units;
 
 pub use class::{Assignment, Class, Feed, Grid, Link, Moment, Reduction, Role, Variable};
+pub use event::{Event, EventAssignment};
 pub use expr::{Expr, Function, Operator};
 pub use lookup::{NameIndex, Selection};
 pub use names::{Member, NameGroup, Names, Placement, Quantity};
@@ -94,6 +96,8 @@ pub enum NonFinite {
     FailsInStates,
     /// A failure in any variable that is stored or recorded.
     Fails,
+    /// A value to output, in a state too, if the model's own equations give it. Only the solver's failure is one.
+    Output,
 }
 
 /// The numerical settings that a model file carries, in the model's time unit.

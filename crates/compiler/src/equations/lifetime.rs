@@ -21,7 +21,7 @@ pub enum Lifetime {
 pub fn lifetimes(model: &Model, order: &[(ClassId, VariableId)]) -> Vec<Vec<Lifetime>> {
     let by_role = |variable: &blastema_model::Variable| match variable.role {
         Role::Constant if variable.assignments.is_empty() => Lifetime::Constant,
-        Role::Constant | Role::State => Lifetime::Stored,
+        Role::Constant | Role::State | Role::Implicit => Lifetime::Stored,
         Role::Algebraic | Role::Input => Lifetime::Transient,
     };
     let mut lifetimes: Vec<Vec<Lifetime>> =

@@ -7,6 +7,7 @@ mod integrators;
 mod lifetime;
 mod order;
 mod print;
+mod refusals;
 mod singularities;
 pub mod translate;
 
@@ -14,6 +15,7 @@ use blastema_diagnostics::Problems;
 use blastema_model::{Class, ClassId, Expr, Method, Model, Moment, Variable, VariableId};
 use graph::{Column, Graph, Id, Leaf, Op};
 pub use lifetime::Lifetime;
+pub use refusals::refuse_adaptive_constructs;
 use rustc_hash::FxHashSet;
 
 pub struct Equations<'m> {

@@ -93,6 +93,7 @@ pub fn apply(g: &mut Graph, operator: Operator, operands: &[Id]) -> Id {
         O::Equal => g.equal(x[0], x[1]),
         O::NotEqual => g.apply(Op::Compare(Comparison::NotEqual), &x),
         O::NearlyEqual => nearly_equal(g, x[0], x[1]),
+        O::Past => unreachable!("the past is refused or expanded before translation"),
         O::Negate => g.negate(x[0]),
         O::Not => g.unary(UnaryOp::Not, x[0]),
         O::Abs => g.abs(x[0]),

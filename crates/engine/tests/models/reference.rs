@@ -43,7 +43,7 @@ impl<'m> Reference<'m> {
         let kept = self.values.iter().filter_map(|(at, &value)| match self.variable(*at).role {
             Role::State => Some((*at, value + change(at))),
             Role::Constant => Some((*at, value)),
-            Role::Algebraic | Role::Input => None,
+            Role::Algebraic | Role::Input | Role::Implicit => None,
         });
         self.complete(time, kept.collect())
     }
