@@ -28,7 +28,7 @@ fn needs(model: &Model, phase: Phase, class: ClassId, variable: VariableId) -> V
     let expression = match (phase, variable.role) {
         (Phase::Start, _) => variable.at_start(),
         (Phase::Stepping, Role::Algebraic | Role::Input) => &variable.value,
-        (Phase::Stepping, Role::State | Role::Constant) => return Vec::new(),
+        (Phase::Stepping, Role::State | Role::Constant | Role::Implicit) => return Vec::new(),
     };
     let mut needs = Vec::new();
     expression.visit(&mut |expr| match *expr {
