@@ -34,7 +34,8 @@ impl<'a> Draft<'a> {
         }
         if record.variables.is_empty() {
             let states = self.listed(&[Role::State]);
-            subjects = if states.is_empty() { self.listed(&[Role::Algebraic, Role::Input, Role::Implicit]) } else { states };
+            subjects =
+                if states.is_empty() { self.listed(&[Role::Algebraic, Role::Input, Role::Implicit]) } else { states };
         }
         let chosen: Option<Vec<u64>> = (record.sites.as_ref())
             .map(|sites| sites.iter().filter_map(|site| self.problems.note(self.cells.index_of(site))).collect());

@@ -154,7 +154,7 @@ impl<'a> Contents<'a> {
             let purpose = match role {
                 Role::State => Purpose::Rate,
                 Role::Constant => Purpose::Start,
-                Role::Algebraic | Role::Input => Purpose::Value,
+                Role::Algebraic | Role::Input | Role::Implicit => Purpose::Value,
             };
             value = equation(report, definition, purpose);
         } else if role == Role::State && !assignments.is_empty() {
