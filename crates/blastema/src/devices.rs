@@ -12,7 +12,7 @@ use blastema_kernel::Kernel;
 use blastema_virtual::Monitor;
 
 use crate::estimate::{Work, statements};
-use crate::{Error, Job, Protection};
+use crate::{Checkpoints, Error, Job, Protection};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum DeviceChoice {
@@ -62,6 +62,7 @@ pub struct DeviceRequest {
     pub threads: Option<NonZeroUsize>,
     /// If present, the run computes in worker processes.
     pub protection: Option<Protection>,
+    pub checkpoints: Option<Checkpoints>,
 }
 
 impl DeviceRequest {

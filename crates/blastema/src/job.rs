@@ -20,6 +20,8 @@ pub struct Job {
     pub(crate) plan: Plan,
     pub(crate) steps: u64,
     pub(crate) loading_seconds: f64,
+    /// The values and the seed given outside the input files.
+    pub(crate) overrides: String,
     inputs: Vec<PathBuf>,
 }
 
@@ -42,6 +44,8 @@ impl Job {
     /// Loads a model, or an experiment if the name ends in `.toml`. `options` override the file.
     pub fn load(path: &Path, options: Options, purpose: Purpose) -> Result<Self, Problems> {
         let began = Instant::now();
+        let set = options.set.iter().map(|equation| format!("{}={}", equation.name, equation.formula.value));
+        let overrides = set.chain(options.seed.map(|seed| format!("seed {seed}"))).collect::<Vec<_>>().join(" ");
         let (study, inputs) = study(path, options, purpose)?;
         let step = study.timing.step.unwrap_or(NOMINAL_STEP);
         let steps = match study.timing.length.filter(|_| study.timing.step.is_some()) {
@@ -53,7 +57,16 @@ impl Job {
         let request =
             Request { method: study.timing.method, step, probes, summaries: finals::variables(&study), optimise: true };
         let plan = blastema_compiler::compile(&study.model, &request)?;
-        Ok(Self { study, purpose, request, plan, steps, loading_seconds: began.elapsed().as_secs_f64(), inputs })
+        Ok(Self {
+            study,
+            purpose,
+            request,
+            plan,
+            steps,
+            loading_seconds: began.elapsed().as_secs_f64(),
+            overrides,
+            inputs,
+        })
     }
 
     /// The model with the experiment applied, the columns of its rows, and any warnings.

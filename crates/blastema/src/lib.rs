@@ -19,6 +19,7 @@
 
 mod csv;
 mod devices;
+mod durable;
 mod estimate;
 mod files;
 mod finals;
@@ -29,6 +30,7 @@ mod protection;
 mod remd;
 mod run;
 mod serving;
+mod stepping;
 mod summary;
 
 pub use blastema_diagnostics::{Problem, Problems};
@@ -37,6 +39,7 @@ pub use blastema_experiment::{
 };
 pub use blastema_model::Method;
 pub use devices::{DeviceChoice, DeviceRequest};
+pub use durable::Checkpoints;
 pub use job::{Job, Stage};
 pub use outputs::{Output, Outputs, run_to_files};
 pub use protection::{Protection, TestFault};

@@ -5,12 +5,13 @@ use std::time::Instant;
 
 use blastema_device::{DeviceError, DeviceInfo, DeviceKind};
 use blastema_diagnostics::{Problem, Problems};
-use blastema_engine::{Failure, Observer, RunError, Schedule, Simulation};
+use blastema_engine::{Failure, RunError, Schedule, Simulation};
 use blastema_experiment::Purpose;
 use indicatif::DecimalBytes;
 use rustc_hash::FxHashSet;
 
 use crate::devices::{Attempt, Opened};
+use crate::durable::Keeper;
 use crate::{DeviceRequest, Faults, Job, Summary, finals};
 
 /// How many failed cells are described one by one.
@@ -72,18 +73,6 @@ impl Listener for Table {
     }
 }
 
-struct Relay<'a>(&'a mut dyn Listener);
-
-impl Observer for Relay<'_> {
-    fn row(&mut self, time: f64, values: &[f64]) -> io::Result<()> {
-        self.0.row(time, values)
-    }
-
-    fn progress(&mut self, step: u64) -> io::Result<()> {
-        self.0.event(Event::Progress { step })
-    }
-}
-
 /// Says that stepping starts, and why not on a faster device.
 pub(crate) fn announce(
     device: &DeviceInfo,
@@ -105,7 +94,10 @@ impl Job {
             return Err(Problem::new("a job that was loaded for inspection cannot run").into());
         }
         let began = Instant::now();
-        request.on_first_fit(&self.demand(), |opened, refusals| self.run_on(opened, began, refusals, listener))
+        let mut keeper = Keeper::open(request.checkpoints.as_ref(), || self.identity())?;
+        request.on_first_fit(&self.demand(), |opened, refusals| {
+            self.run_on(opened, began, refusals, &mut keeper, listener)
+        })
     }
 
     pub(crate) fn schedule(&self) -> Schedule {
@@ -123,6 +115,7 @@ impl Job {
         Opened { mut device, monitor, stops }: Opened,
         began: Instant,
         refusals: &Problems,
+        keeper: &mut Keeper,
         listener: &mut dyn Listener,
     ) -> Result<Attempt<Summary>, Error> {
         let info = device.info();
@@ -136,14 +129,13 @@ impl Job {
             }
             Err(error) => return Err(self.explain(error)),
         };
+        let resumed_from = keeper.restore(simulation.state(), listener)?;
+        resumed_from.map_or(Ok(()), |step| simulation.skip_to(step)).map_err(|error| self.explain(error))?;
         announce(&info, self.steps, refusals, listener)?;
 
         let setup_s = self.loading_seconds + began.elapsed().as_secs_f64();
         let stepping = Instant::now();
-        for steps in stops.into_iter().chain([self.steps]) {
-            let schedule = Schedule { steps, ..self.schedule() };
-            simulation.run(&schedule, &mut Relay(listener)).map_err(|error| self.explain(error))?;
-        }
+        self.take_steps(&mut simulation, &stops, keeper, listener)?;
         let stepping_s = stepping.elapsed().as_secs_f64();
 
         let failures = simulation.failures().map_err(|error| self.explain(error))?;
@@ -160,7 +152,7 @@ impl Job {
             stepping_s,
             digest: simulation.digest().map_err(|error| self.explain(error))?,
             faults: Faults::from(monitor.counts()),
-            resumed_from: 0,
+            resumed_from: resumed_from.unwrap_or(0),
             cells: self.study.cells,
             failed_cells: failed_cells.len() as u64,
             states: self.study.model.state_count(),
@@ -202,7 +194,7 @@ impl Job {
         Ok(cells)
     }
 
-    fn explain(&self, error: RunError) -> Error {
+    pub(crate) fn explain(&self, error: RunError) -> Error {
         match error {
             RunError::Device(error) => Problem::new(error.to_string()).into(),
             RunError::Output(error) => Error::Listener(error),

@@ -26,7 +26,7 @@ pub fn run_worker() -> Problem {
 
 fn open(request: &WorkerRequest) -> Result<Box<dyn Device>, DeviceError> {
     let choice = request.device.parse().map_err(|problem: Problem| DeviceError::Unavailable(problem.message))?;
-    let request = DeviceRequest { choice, threads: request.threads.and_then(NonZeroUsize::new), protection: None };
+    let request = DeviceRequest { choice, threads: request.threads.and_then(NonZeroUsize::new), ..Default::default() };
     if choice != DeviceChoice::Auto {
         return request.open(choice);
     }

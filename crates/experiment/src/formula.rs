@@ -47,6 +47,20 @@ impl FromStr for Formula {
     }
 }
 
+/// In prefix form. Checkpoints are matched by this text, so it must not change.
+impl std::fmt::Display for Formula {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        match self {
+            Self::Amount(amount) => write!(f, "{:?}{}", amount.number, amount.unit.as_deref().unwrap_or("")),
+            Self::Name { text, quoted: true } => write!(f, "{text:?}"),
+            Self::Name { text, .. } => f.write_str(text),
+            Self::Apply(operator, operands) => {
+                write!(f, "{operator:?}({})", operands.iter().map(Self::to_string).collect::<Vec<_>>().join(","))
+            }
+        }
+    }
+}
+
 impl Formula {
     /// The names in it, from left to right, and whether each is quoted.
     pub(crate) fn names(&self) -> Vec<(&str, bool)> {

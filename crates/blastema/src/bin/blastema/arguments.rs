@@ -134,7 +134,12 @@ impl Input {
 
 impl Execution {
     pub fn device(&self) -> Result<DeviceRequest, Problem> {
-        Ok(DeviceRequest { choice: self.device, threads: self.threads, protection: self.tolerance.protection()? })
+        Ok(DeviceRequest {
+            choice: self.device,
+            threads: self.threads,
+            protection: self.tolerance.protection()?,
+            checkpoints: self.tolerance.checkpoints()?,
+        })
     }
 
     pub fn outputs(&self) -> Outputs {

@@ -8,10 +8,12 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use blastema::{DeviceChoice, Problem, Protection, TestFault, credentials_folder};
+use blastema::{Checkpoints, DeviceChoice, Problem, Protection, TestFault, credentials_folder};
 use blastema_remote::{DEFAULT_PORT, Log, Server, ServerCredentials, ServerOptions, WorkerCommand, credentials};
 use blastema_virtual::{Endpoint, MAX_REDUNDANCY};
 use clap::{Args, value_parser};
+use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::flag;
 
 use crate::arguments::thread_count;
 use crate::console::say;
@@ -40,7 +42,13 @@ pub struct Tolerance {
     /// The folder that `blastema credentials` made
     #[arg(long, value_name = "DIR")]
     credentials: Option<PathBuf>,
-    /// Steps between the checkpoints that workers roll back to [default: by their measured cost]
+    /// A folder for checkpoints that outlast the process; Ctrl-C then saves one before it ends the run
+    #[arg(long, value_name = "DIR")]
+    checkpoint: Option<PathBuf>,
+    /// Continue from the folder's last checkpoint, or start afresh if it has none yet
+    #[arg(long, requires = "checkpoint")]
+    resume: bool,
+    /// Steps between checkpoints: in the folder if there is one, else in memory [default: by their measured cost]
     #[arg(long, value_name = "STEPS")]
     checkpoint_every: Option<NonZeroU64>,
     /// Cause a fault on one worker: flip, stuck, kill or stall; repeat for more. It may change in any release
@@ -62,13 +70,30 @@ fn device(name: &str) -> Result<String, Problem> {
 }
 
 impl Tolerance {
+    /// With a folder, the first Ctrl-C or SIGTERM asks for a checkpoint, and a second Ctrl-C ends the run at once.
+    pub fn checkpoints(&self) -> Result<Option<Checkpoints>, Problem> {
+        let Some(folder) = self.checkpoint.clone() else { return Ok(None) };
+        let (interrupted, asked_once) = (Arc::default(), Arc::default());
+        flag::register_conditional_default(SIGINT, Arc::clone(&asked_once))
+            .and_then(|_| flag::register(SIGINT, asked_once))
+            .and_then(|_| flag::register(SIGINT, Arc::clone(&interrupted)))
+            .and_then(|_| flag::register(SIGTERM, Arc::clone(&interrupted)))
+            .map_err(|error| Problem::new(format!("cannot catch signals: {error}")))?;
+        Ok(Some(Checkpoints { folder, every: self.checkpoint_every, resume: self.resume, interrupted }))
+    }
+
     /// `None` for a run in this process.
     pub fn protection(&self) -> Result<Option<Protection>, Problem> {
         let has_counts = self.redundancy.is_some() || self.spares.is_some();
         let has_places = self.servers.is_some() || self.spare_servers.is_some() || self.discover;
         if !has_counts && !has_places && self.inject.is_empty() {
-            if self.checkpoint_every.is_some() || self.allow_degraded {
-                say("warning: without --redundancy, --spares or --servers, nothing is saved for recovery");
+            if self.checkpoint.is_none() && self.checkpoint_every.is_some() {
+                say(
+                    "warning: without --checkpoint, --redundancy, --spares or --servers, nothing is saved for recovery",
+                );
+            }
+            if self.allow_degraded {
+                say("warning: without --redundancy, --spares or --servers, --allow-degraded has no effect");
             }
             return Ok(None);
         }
@@ -80,7 +105,7 @@ impl Tolerance {
             spare_servers: groups(&self.spare_servers).concat(),
             discover: self.discover,
             credentials: self.credentials.clone(),
-            checkpoint_every: self.checkpoint_every,
+            checkpoint_every: self.checkpoint_every.filter(|_| self.checkpoint.is_none()),
             allow_degraded: self.allow_degraded,
             faults: self.inject.clone(),
             worker: worker_command()?,

@@ -1,0 +1,139 @@
+//! `--checkpoint` and `--resume`, for any kind of run: when to save, and what to tell the user.
+
+use std::io;
+use std::num::NonZeroU64;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use blastema_checkpoint::{Identity, Start, Store};
+use blastema_device::{Device, Span};
+use blastema_diagnostics::Problem;
+
+use crate::{Error, Event, Listener};
+
+/// Without a given interval, a checkpoint is saved this often, or less if that would take over a twentieth of the run.
+const USUAL_INTERVAL: Duration = Duration::from_secs(60);
+const INTERVAL_PER_COST: u32 = 20;
+
+/// Durable checkpoints. See `docs/checkpoints.md`.
+#[derive(Clone, Debug)]
+pub struct Checkpoints {
+    pub folder: PathBuf,
+    /// In steps; by the clock if absent.
+    pub every: Option<NonZeroU64>,
+    pub resume: bool,
+    /// Once this is set, by a signal handler for one, the run saves a checkpoint and ends with an error.
+    pub interrupted: Arc<AtomicBool>,
+}
+
+impl From<blastema_checkpoint::Error> for Error {
+    fn from(error: blastema_checkpoint::Error) -> Self {
+        use blastema_checkpoint::Error::{File, Foreign, Unfinished};
+        let problem = Problem::new(error.to_string());
+        Self::from(match error {
+            Unfinished { .. } => problem.help("add --resume to continue it, or delete the folder to start again"),
+            Foreign { .. } => problem.help("repeat that run's command, or give --checkpoint another folder"),
+            File { .. } => problem.help("any earlier checkpoint is whole, and --resume continues from it"),
+            _ => problem,
+        })
+    }
+}
+
+/// A run's checkpoints. Without [`Checkpoints`] it does nothing, so that a run needs no second path.
+pub(crate) struct Keeper(Option<Active>);
+
+struct Active {
+    asked: Checkpoints,
+    store: Store,
+    /// The step of the last checkpoint.
+    saved: Option<u64>,
+    due: Instant,
+}
+
+impl Keeper {
+    /// Refuses a folder that belongs to another run, and changes nothing in it.
+    pub fn open(
+        asked: Option<&Checkpoints>,
+        identity: impl FnOnce() -> blastema_checkpoint::Result<Identity>,
+    ) -> Result<Self, Error> {
+        let Some(asked) = asked.cloned() else { return Ok(Self(None)) };
+        let store = Store::open(&asked.folder, identity()?, if asked.resume { Start::Resume } else { Start::Afresh })?;
+        Ok(Self(Some(Active { asked, store, saved: None, due: Instant::now() + USUAL_INTERVAL })))
+    }
+
+    /// Overwrites the state with the checkpoint to resume from, if there is one, and returns its step.
+    pub fn restore(
+        &mut self,
+        state: (&mut dyn Device, Vec<Span>),
+        listener: &mut dyn Listener,
+    ) -> Result<Option<u64>, Error> {
+        let Some(Active { asked, store, saved, .. }) = &mut self.0 else { return Ok(None) };
+        let damaged = store.damaged().iter().filter(|_| asked.resume);
+        let mut warnings: Vec<String> =
+            damaged.map(|path| format!("`{}` is damaged and is not used", path.display())).collect();
+        warnings.extend(store.other_release().map(|release| {
+            format!(
+                "the checkpoint is from Blastema {release}, so the last bits may differ from those of an unbroken run"
+            )
+        }));
+        for warning in warnings {
+            listener.event(Event::Warning(&Problem::new(warning))).map_err(Error::Listener)?;
+        }
+        *saved = store.begin(state.0, &state.1)?;
+        Ok(*saved)
+    }
+
+    /// Hands over all the records from before the checkpoint.
+    pub fn replay(&mut self, receive: impl FnMut(&[u8]) -> Result<(), Error>) -> Result<(), Error> {
+        self.0.as_mut().map_or(Ok(()), |active| active.store.replay(receive)?)
+    }
+
+    /// Notes a piece of output, for a resumed run to write again.
+    pub fn record(&mut self, record: impl FnOnce() -> Vec<u8>) -> Result<(), Error> {
+        self.0.as_mut().map_or(Ok(()), |active| Ok(active.store.record(&record())?))
+    }
+
+    /// The step after `step` at which the run must call [`Self::keep`], at the latest.
+    pub fn next_stop(&self, step: u64) -> u64 {
+        let every = self.0.as_ref().and_then(|active| active.asked.every);
+        every.map_or(u64::MAX, |every| (step / every + 1).saturating_mul(every.get()))
+    }
+
+    /// Whether the run should call [`Self::keep`] as soon as it can.
+    pub fn is_due(&self) -> bool {
+        let late = |active: &Active| active.asked.every.is_none() && Instant::now() >= active.due;
+        self.0.as_ref().is_some_and(|active| late(active) || active.asked.interrupted.load(Ordering::Relaxed))
+    }
+
+    /// Saves a checkpoint if one is due after `step` of `steps`, and ends the run if it has been interrupted.
+    pub fn keep(&mut self, step: u64, steps: u64, state: (&mut dyn Device, Vec<Span>)) -> Result<(), Error> {
+        let due = self.is_due();
+        let Some(Active { asked, store, saved, due: next }) = &mut self.0 else { return Ok(()) };
+        let (interrupted, finished) = (asked.interrupted.load(Ordering::Relaxed), step >= steps);
+        let on_interval = asked.every.is_some_and(|every| step % every == 0);
+        if (due || interrupted || finished || on_interval) && *saved != Some(step) {
+            let began = Instant::now();
+            store.save(step, finished, state.0, &state.1)?;
+            (*saved, *next) = (Some(step), Instant::now() + USUAL_INTERVAL.max(began.elapsed() * INTERVAL_PER_COST));
+        }
+        if interrupted && !finished {
+            let message =
+                format!("interrupted at step {step} of {steps}, with a checkpoint in `{}`", asked.folder.display());
+            return Err(Problem::new(message).help("the same command with --resume continues from there").into());
+        }
+        Ok(())
+    }
+}
+
+/// A row as a record: its time and its values, little-endian.
+pub(crate) fn row_record(time: f64, values: &[f64]) -> Vec<u8> {
+    [time].iter().chain(values).flat_map(|value| value.to_le_bytes()).collect()
+}
+
+pub(crate) fn replay_row(record: &[u8], listener: &mut dyn Listener) -> Result<(), Error> {
+    let numbers: Vec<f64> = record.as_chunks().0.iter().map(|&bytes| f64::from_le_bytes(bytes)).collect();
+    let (&time, values) = numbers.split_first().ok_or_else(|| Error::Listener(io::ErrorKind::InvalidData.into()))?;
+    listener.row(time, values).map_err(Error::Listener)
+}

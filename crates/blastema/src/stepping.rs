@@ -1,0 +1,76 @@
+//! The steps of a model's run, between its checkpoints.
+
+use std::io;
+
+use blastema_checkpoint::Identity;
+use blastema_engine::{Observer, Schedule, Simulation};
+
+use crate::durable::{Keeper, replay_row, row_record};
+use crate::{Error, Event, Job, Listener};
+
+struct Relay<'a> {
+    listener: &'a mut dyn Listener,
+    keeper: &'a mut Keeper,
+    /// The engine passes on only errors of input and output, so a fuller one waits here.
+    failure: Option<Error>,
+}
+
+impl Observer for Relay<'_> {
+    fn row(&mut self, time: f64, values: &[f64]) -> io::Result<()> {
+        self.failure = self.keeper.record(|| row_record(time, values)).err();
+        if self.failure.is_some() { Err(io::ErrorKind::Other.into()) } else { self.listener.row(time, values) }
+    }
+
+    fn progress(&mut self, step: u64) -> io::Result<()> {
+        self.listener.event(Event::Progress { step })
+    }
+
+    fn wants_pause(&mut self) -> bool {
+        self.keeper.is_due()
+    }
+}
+
+impl Job {
+    /// Everything that decides the rows and the final state.
+    pub(crate) fn identity(&self) -> blastema_checkpoint::Result<Identity> {
+        let (mut identity, schedule) = (Identity::default(), self.schedule());
+        identity.set_files("the input files", self.inputs())?;
+        identity.set("the method", self.request.method.name());
+        identity.set("the step", self.request.step);
+        identity.set("the number of steps", self.steps);
+        identity.set("the values set", &self.overrides);
+        let titles: Vec<&str> = self.study.columns.iter().map(|column| column.title.as_str()).collect();
+        identity.set("the recorded variables", titles.join(" "));
+        let rows = schedule.row_every.map(|every| format!("every {every} steps from step {}", schedule.first_row));
+        identity.set("the rows", rows.as_deref().unwrap_or("none"));
+        Ok(identity)
+    }
+
+    /// Writes again the rows from before a checkpoint, and takes the remaining steps. No launch runs past one of `stops`.
+    pub(crate) fn take_steps(
+        &self,
+        simulation: &mut Simulation,
+        stops: &[u64],
+        keeper: &mut Keeper,
+        listener: &mut dyn Listener,
+    ) -> Result<(), Error> {
+        keeper.replay(|record| replay_row(record, listener))?;
+        loop {
+            let step = simulation.step();
+            let stop = stops.iter().copied().find(|&stop| stop > step).unwrap_or(u64::MAX);
+            let schedule = Schedule { steps: self.steps.min(stop).min(keeper.next_stop(step)), ..self.schedule() };
+            let mut relay = Relay { listener, keeper, failure: None };
+            let outcome = simulation.run(&schedule, &mut relay);
+            outcome.map_err(|error| relay.failure.unwrap_or_else(|| self.explain(error)))?;
+
+            let step = simulation.step();
+            // A run of no steps has nothing to resume, and its only row would come twice.
+            if step > 0 {
+                keeper.keep(step, self.steps, simulation.state())?;
+            }
+            if step >= self.steps {
+                return Ok(());
+            }
+        }
+    }
+}
