@@ -44,14 +44,17 @@ def from_bits(bits: int) -> mpf:
 def remez(points: list[mpf], values: list[mpf], weights: list[mpf], powers: list[int]) -> list[mpf]:
     """The coefficients of consecutive powers that make the largest weighted error at the points least."""
     # Dividing by the lowest power leaves an ordinary polynomial, whose best error alternates in sign.
-    values = [value / x ** powers[0] for x, value in zip(points, values)]
-    weights = [weight * abs(x) ** powers[0] for x, weight in zip(points, weights)]
+    values = [value / x ** powers[0] for x, value in zip(points, values, strict=False)]
+    weights = [weight * abs(x) ** powers[0] for x, weight in zip(points, weights, strict=False)]
     count = len(powers)
     reference = [(2 * i + 1) * len(points) // (2 * count + 2) for i in range(count + 1)]
     while True:
         rows = [[points[i] ** n for n in range(count)] + [(-1) ** k / weights[i]] for k, i in enumerate(reference)]
         *coefficients, level = mp.lu_solve(rows, [values[i] for i in reference])
-        errors = [w * (value - mp.polyval(coefficients[::-1], x)) for x, value, w in zip(points, values, weights)]
+        errors = [
+            w * (value - mp.polyval(coefficients[::-1], x))
+            for x, value, w in zip(points, values, weights, strict=False)
+        ]
         sizes = [abs(error) for error in errors]
         if max(sizes) < abs(level) * 1.001:
             return list(coefficients)
@@ -75,8 +78,8 @@ def fit(target: Function, weight: Function, low: mpf, high: mpf, widths: list[in
         end = -1 if widths[free[-1]] < widths[free[0]] else 0
         power = free.pop(end)
         result[power] = rounded(best[end], widths[power])
-        values = [value - result[power] * x**power for x, value in zip(points, values)]
-    return result, max(abs(value * w) for value, w in zip(values, weights))
+        values = [value - result[power] * x**power for x, value in zip(points, values, strict=False)]
+    return result, max(abs(value * w) for value, w in zip(values, weights, strict=False))
 
 
 def literal(value: mpf) -> str:
@@ -134,8 +137,8 @@ def best_reciprocal(low: mpf, high: mpf) -> mpf:
 def logarithm() -> list[str]:
     edges = [from_bits(LOG_START + (j << 48)) for j in range(17)]
     reciprocals = [best_reciprocal(low, high) for low, high in pairwise(edges)]
-    low = min(z * c - 1 for z, c in zip(edges, reciprocals))
-    high = max(z * c - 1 for z, c in zip(edges[1:], reciprocals))
+    low = min(z * c - 1 for z, c in zip(edges, reciprocals, strict=False))
+    high = max(z * c - 1 for z, c in zip(edges[1:], reciprocals, strict=False))
     heads = [mp.nint(-mp.log(c) * 2**40) / 2**40 for c in reciprocals]
 
     def beyond_square(r: mpf) -> mpf:
@@ -149,7 +152,9 @@ def logarithm() -> list[str]:
             reciprocals,
         ),
         array("LOG_HEADS", "-ln c to a multiple of 2^-40.", heads),
-        array("LOG_TAILS", "The rest of -ln c.", [-mp.log(c) - head for c, head in zip(reciprocals, heads)]),
+        array(
+            "LOG_TAILS", "The rest of -ln c.", [-mp.log(c) - head for c, head in zip(reciprocals, heads, strict=False)]
+        ),
         polynomial(
             "LOG",
             "ln(1 + r) = r + r²·P(r)",
@@ -188,7 +193,8 @@ def circular() -> list[str]:
 
 def main() -> None:
     header = (
-        "//! Written by `tools/elementary_constants.py`. Polynomials start with their constant term. A short number has\n"
+        "//! Written by `tools/elementary_constants.py`. Polynomials start with their constant term. "
+        "A short number has\n"
         "//! a low word of zero, and so fits in a GPU instruction.\n\n"
         '#![allow(clippy::approx_constant, reason = "the values are derived, not typed")]\n'
     )
