@@ -1,0 +1,240 @@
+//! Ordered messages between ranks, and the collective operations built on them.
+//!
+//! No rank can wait for ever on one that has given up. Sending never waits, and the last thing that a rank sends to
+//! every other, whether it succeeds, fails or panics, is a farewell. So whoever waits for a rank gets either its
+//! message or its farewell, and in that case gives up in turn.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+/// The last byte of each message is its kind. A new protocol takes new values.
+const DATA: u8 = 0x10;
+const FAREWELL: u8 = 0x11;
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Error {
+    /// [`Communicator::close`] gives its reason.
+    #[error("rank {0} has stopped")]
+    Stopped(usize),
+    #[error("rank {0} sent an unexpected message; all ranks must run the same build on the same input")]
+    Unexpected(usize),
+    #[error("{0}")]
+    Unavailable(String),
+}
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// Carries messages, in order between any two ranks.
+pub(crate) trait Transport: Send {
+    /// Returns without waiting for the receiver.
+    fn send(&mut self, to: usize, message: Vec<u8>);
+
+    fn receive(&mut self, from: usize) -> Vec<u8>;
+
+    /// Whether every message must be received before the transport is dropped.
+    fn must_be_drained(&self) -> bool;
+}
+
+/// One rank's end of the connections to all others. Clones share it. The default is a rank alone.
+#[derive(Clone, Default)]
+pub struct Communicator {
+    rank: usize,
+    others: usize,
+    connections: Option<Arc<Mutex<Connections>>>,
+}
+
+struct Connections {
+    transport: Box<dyn Transport>,
+    /// By rank. This rank's own is there once it has been sent.
+    farewells: Vec<Option<Vec<u8>>>,
+    rank: usize,
+}
+
+impl std::fmt::Debug for Communicator {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(f, "rank {} of {}", self.rank, self.size())
+    }
+}
+
+impl Communicator {
+    pub(crate) fn new(rank: usize, size: usize, transport: impl Transport + 'static) -> Self {
+        let connections = Connections { transport: Box::new(transport), farewells: vec![None; size], rank };
+        Self { rank, others: size - 1, connections: Some(Arc::new(Mutex::new(connections))) }
+    }
+
+    pub fn rank(&self) -> usize {
+        self.rank
+    }
+
+    pub fn size(&self) -> usize {
+        self.others + 1
+    }
+
+    /// Whether this is rank 0, which gathers, decides and writes the files.
+    pub fn leads(&self) -> bool {
+        self.rank == 0
+    }
+
+    pub fn is_alone(&self) -> bool {
+        self.others == 0
+    }
+
+    fn connections(&self) -> MutexGuard<'_, Connections> {
+        self.connections.as_ref().expect("there are other ranks").lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Sends to another rank, without waiting for it.
+    pub fn send_bytes(&self, to: usize, bytes: &[u8]) {
+        self.connections().transport.send(to, [bytes, &[DATA]].concat());
+    }
+
+    /// Waits for another rank's next message, which must fill `bytes`.
+    pub fn receive_bytes(&self, from: usize, bytes: &mut [u8]) -> Result<()> {
+        let message = self.connections().receive(from)?;
+        (message.len() == bytes.len()).then(|| bytes.copy_from_slice(&message)).ok_or(Error::Unexpected(from))
+    }
+
+    pub fn send<T: Serialize>(&self, to: usize, value: &T) {
+        self.send_bytes(to, &encode(value));
+    }
+
+    pub fn receive<T: DeserializeOwned>(&self, from: usize) -> Result<T> {
+        postcard::from_bytes(&self.connections().receive(from)?).map_err(|_| Error::Unexpected(from))
+    }
+
+    /// Gives the leader every rank's value, in order, and the others none.
+    pub fn gather<T: Serialize + DeserializeOwned>(&self, value: T) -> Result<Vec<T>> {
+        if !self.leads() {
+            self.send(0, &value);
+            return Ok(vec![]);
+        }
+        std::iter::once(Ok(value)).chain((1..self.size()).map(|rank| self.receive(rank))).collect()
+    }
+
+    /// Gives every rank what the leader decides. Only the leader calls `decide`.
+    pub fn broadcast<T: Serialize + DeserializeOwned>(&self, decide: impl FnOnce() -> T) -> Result<T> {
+        if !self.leads() {
+            return self.receive(0);
+        }
+        let value = decide();
+        if !self.is_alone() {
+            let bytes = encode(&value);
+            (1..self.size()).for_each(|rank| self.send_bytes(rank, &bytes));
+        }
+        Ok(value)
+    }
+
+    /// Gives every rank what the leader makes of all their values, which it gets in order.
+    pub fn combine<T, U>(&self, value: T, combine: impl FnOnce(Vec<T>) -> U) -> Result<U>
+    where
+        T: Serialize + DeserializeOwned,
+        U: Serialize + DeserializeOwned,
+    {
+        let values = self.gather(value)?;
+        self.broadcast(|| combine(values))
+    }
+
+    /// Ends this rank's part and waits for the others to end theirs. Returns each rank's last word, which is `None`
+    /// for one that was dropped unclosed, as in a panic.
+    pub fn close<T: Serialize + DeserializeOwned>(&self, last_word: T) -> Vec<Option<T>> {
+        if self.is_alone() {
+            return vec![Some(last_word)];
+        }
+        let mut connections = self.connections();
+        connections.say_farewell(encode(&Some(last_word)));
+        connections.drain();
+        connections.farewells.iter().map(|farewell| postcard::from_bytes(farewell.as_ref()?).ok()?).collect()
+    }
+}
+
+fn encode<T: Serialize>(value: &T) -> Vec<u8> {
+    postcard::to_stdvec(value).expect("plain data can be encoded")
+}
+
+impl Connections {
+    fn receive(&mut self, from: usize) -> Result<Vec<u8>> {
+        if self.farewells[from].is_none() {
+            let mut message = self.transport.receive(from);
+            match message.pop() {
+                Some(DATA) => return Ok(message),
+                Some(FAREWELL) => self.farewells[from] = Some(message),
+                _ => {
+                    self.farewells[from] = Some(vec![]);
+                    return Err(Error::Unexpected(from));
+                }
+            }
+        }
+        Err(Error::Stopped(from))
+    }
+
+    fn say_farewell(&mut self, farewell: Vec<u8>) {
+        if self.farewells[self.rank].is_some() {
+            return;
+        }
+        for rank in (0..self.farewells.len()).filter(|&rank| rank != self.rank) {
+            self.transport.send(rank, [&farewell[..], &[FAREWELL]].concat());
+        }
+        self.farewells[self.rank] = Some(farewell);
+    }
+
+    fn drain(&mut self) {
+        (0..self.farewells.len()).for_each(|rank| while self.receive(rank).is_ok() {});
+    }
+}
+
+impl Drop for Connections {
+    fn drop(&mut self) {
+        self.say_farewell(vec![]);
+        if self.transport.must_be_drained() {
+            self.drain();
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn on_threads<T: Send>(size: usize, run: impl Fn(Communicator) -> T + Sync) -> Vec<T> {
+        std::thread::scope(|scope| {
+            let threads: Vec<_> =
+                Communicator::for_threads(size).into_iter().map(|ranks| scope.spawn(|| run(ranks))).collect();
+            threads.into_iter().map(|thread| thread.join().unwrap()).collect()
+        })
+    }
+
+    #[test]
+    fn values_are_combined_in_the_order_of_ranks() {
+        for size in [1, 2, 5] {
+            let lists = on_threads(size, |ranks| ranks.combine(ranks.rank(), |all| all).unwrap());
+            assert_eq!(lists, vec![Vec::from_iter(0..size); size]);
+        }
+    }
+
+    #[test]
+    fn a_rank_that_gives_up_releases_a_chain_of_waiting_ones() {
+        let words = on_threads(4, |ranks| match ranks.rank() {
+            3 => ranks.close("out of memory".to_owned()),
+            rank => ranks.close(ranks.receive::<u8>(rank + 1).unwrap_err().to_string()),
+        });
+        let expected = ["rank 1 has stopped", "rank 2 has stopped", "rank 3 has stopped", "out of memory"];
+        assert_eq!(words, vec![expected.map(|word| Some(word.to_owned())); 4]);
+    }
+
+    #[test]
+    fn a_dropped_rank_has_no_last_word() {
+        let words = on_threads(2, |ranks| ranks.leads().then(|| (ranks.gather(0), ranks.close(7))));
+        assert_eq!(words[0], Some((Err(Error::Stopped(1)), vec![Some(7), None])));
+    }
+
+    #[test]
+    fn a_message_of_the_wrong_size_is_an_error() {
+        let results = on_threads(2, |ranks| {
+            ranks.send_bytes(1 - ranks.rank(), &[1, 2, 3]);
+            ranks.receive_bytes(1 - ranks.rank(), &mut vec![0; 3 + ranks.rank()])
+        });
+        assert_eq!(results, [Ok(()), Err(Error::Unexpected(0))]);
+    }
+}
