@@ -1,11 +1,11 @@
 //! `[set]` and `--set`: other values for constants and initial states.
 
 use blastema_diagnostics::Problem;
-use blastema_model::{Expr, Probe, Role};
+use blastema_model::{Expr, Operator, Probe, Role, Variable};
 use rustc_hash::FxHashMap;
 
 use crate::Equation;
-use crate::draft::{Draft, Slot, Subject};
+use crate::draft::{Draft, Place, Slot, Subject};
 use crate::lower::Scope;
 
 impl Draft<'_> {
@@ -17,7 +17,8 @@ impl Draft<'_> {
             let origin = &equation.formula.origin;
             let subject = self.target(&equation.name).and_then(|subject| self.check_settable(subject));
             let Some(subject) = self.note(origin, subject) else { continue };
-            let probes = subject.places.iter().map(|place| place.probe).collect();
+            let stored = |place: &Place| Probe { variable: self.restated(place.slot()).0.1, ..place.probe };
+            let probes = subject.places.iter().map(stored).collect();
             if origin.location.is_some()
                 && let Some(other) = in_file.insert(probes, &equation.name)
             {
@@ -31,18 +32,21 @@ impl Draft<'_> {
         let mut defaults = FxHashMap::<Slot, Expr>::default();
         for (equation, subject) in &targets {
             for part in subject.parts() {
-                let mut current = self.variable(part.slot).at_start().clone();
+                let (slot, conversions) = self.restated(part.slot);
+                let mut current = self.variable(slot).at_start().clone();
                 // There is no earlier value at the start.
                 current.edit(&mut |expr| {
                     if *expr == Expr::Held {
                         *expr = f64::NAN.into();
                     }
                 });
-                let default = Some(&*defaults.entry(part.slot).or_insert_with(|| current.clone()));
-                let scope = Scope { part: &part, unit: Some(&subject.unit), default, in_time: false };
+                let default = defaults.entry(slot).or_insert_with(|| current.clone()).clone();
+                let default = conversions.iter().rev().fold(default, |value, (how, by)| how.of([value, by.clone()]));
+                let scope = Scope { part: &part, unit: Some(&subject.unit), default: Some(&default), in_time: false };
                 let Some(value) = self.lower(&equation.formula, scope) else { break };
-                let value = self.within(&part, value, current);
-                let variable = self.variable_mut(part.slot);
+                let undo = |value, (how, by): (_, Expr)| if how == Operator::Divide { value * by } else { value / by };
+                let value = self.within(&part, conversions.into_iter().fold(value, undo), current);
+                let variable = self.variable_mut(slot);
                 variable.location = equation.formula.origin.location.clone().or(variable.location.take());
                 if variable.role == Role::State {
                     variable.initial = Some(value);
@@ -53,11 +57,23 @@ impl Draft<'_> {
         }
     }
 
+    /// The variable that is changed when this one is set, and what it is multiplied or divided by, outermost first.
+    fn restated(&self, mut slot: Slot) -> (Slot, Vec<(Operator, Expr)>) {
+        let mut conversions = Vec::new();
+        while let Variable { restates: true, value: Expr::Apply(how, operands), .. } = self.variable(slot)
+            && let [Expr::Variable(other), by] = &operands[..]
+        {
+            conversions.extend((*how != Operator::Add).then(|| (*how, by.clone())));
+            slot.1 = *other;
+        }
+        (slot, conversions)
+    }
+
     fn check_settable<'s>(&self, subject: Subject<'s>) -> Result<Subject<'s>, Problem> {
-        for part in subject.parts() {
-            let reason = match self.variable(part.slot).role {
+        for (slot, _) in subject.parts().iter().map(|part| self.restated(part.slot)) {
+            let reason = match self.variable(slot).role {
                 Role::Constant | Role::State => continue,
-                Role::Algebraic if !self.varies_in_time(part.slot.0, &part.slot.1.into()) => continue,
+                Role::Algebraic if !self.varies_in_time(slot.0, &slot.1.into()) => continue,
                 Role::Algebraic => "it is computed from values that change in time",
                 Role::Implicit => "implicit equations determine it",
                 Role::Input => "it receives its value from another part of the model",

@@ -17,10 +17,9 @@ mod network;
 mod units;
 
 use blastema_diagnostics::{Location, Problem, Problems};
-use rustc_hash::FxHashSet;
 
-use crate::Loaded;
 use crate::xml::{Node, XmlFile};
+use crate::{Loaded, in_reading_order};
 use document::Document;
 use library::Library;
 use network::Network;
@@ -66,12 +65,4 @@ impl Report {
 
 fn problem(at: &Location, message: impl Into<String>) -> Problem {
     Problem::new(message).at(at.clone())
-}
-
-/// By file and line, and without the repeats that come of importing a component twice.
-fn in_reading_order(Problems(mut problems): Problems) -> Problems {
-    let mut seen = FxHashSet::default();
-    problems.retain(|problem| seen.insert(problem.clone()));
-    problems.sort_by_cached_key(|problem| problem.location.as_ref().map(|at| (at.file.clone(), at.line)));
-    Problems(problems)
 }

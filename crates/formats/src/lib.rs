@@ -4,14 +4,17 @@
 //! that it can find in one pass, and refuses by name what it does not support.
 
 mod cellml;
+mod imports;
 mod mathml;
 mod phml;
+mod sbml;
 mod xml;
 
 use std::path::{Path, PathBuf};
 
 use blastema_diagnostics::{Location, Problem, Problems};
 use blastema_model::Model;
+use rustc_hash::FxHashSet;
 
 use xml::XmlFile;
 
@@ -38,12 +41,22 @@ pub fn load(path: &Path) -> Result<Loaded, Problems> {
     match xml::tag(root) {
         "model" => cellml::load(&file, root),
         "insilico-model" => phml::load(&file, root),
-        "sbml" => unsupported("SBML"),
+        "sbml" => Ok(sbml::read(&file, root)?.loaded),
         "sedML" => unsupported("SED-ML"),
         "phsp" => unsupported("PHSP"),
         other => {
             let problem = file.problem(root, format!("not a model: the root element is `<{other}>`"));
-            Err(problem.help("a CellML file has `<model>`, a PHML file `<insilico-model>`").into())
+            Err(problem
+                .help("a CellML file has `<model>`, an SBML file `<sbml>`, a PHML file `<insilico-model>`")
+                .into())
         }
     }
+}
+
+/// By file and line, and without the repeats that come of using a part of a file twice.
+fn in_reading_order(Problems(mut problems): Problems) -> Problems {
+    let mut seen = FxHashSet::default();
+    problems.retain(|problem| seen.insert(problem.clone()));
+    problems.sort_by_cached_key(|problem| problem.location.as_ref().map(|at| (at.file.clone(), at.line)));
+    Problems(problems)
 }

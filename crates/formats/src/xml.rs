@@ -133,6 +133,15 @@ pub fn attribute<'a>(node: Node<'a, '_>, name: &str) -> Option<&'a str> {
     Some(found.value().trim()).filter(|value| !value.is_empty())
 }
 
+/// XML Schema's `boolean`.
+pub fn parse_flag(text: &str) -> Option<bool> {
+    match text {
+        "true" | "1" => Some(true),
+        "false" | "0" => Some(false),
+        _ => None,
+    }
+}
+
 /// An element's own text, trimmed, and joined where comments split it.
 pub fn text<'a>(node: Node<'a, '_>) -> Cow<'a, str> {
     joined_text(node.children())

@@ -82,6 +82,9 @@ pub struct Variable {
     pub assignments: Vec<Assignment>,
     /// How much history [`Expr::Delay`] may reach into.
     pub max_delay: Option<f64>,
+    /// Marks an algebraic variable that is another in different terms, as a concentration is an amount. Its value is
+    /// `other * x`, `other / x` or `other + x`. To set it is to set the other, with `+ x` counted as 0.
+    pub restates: bool,
 }
 
 impl Variable {
@@ -95,6 +98,7 @@ impl Variable {
             initial: None,
             assignments: Vec::new(),
             max_delay: None,
+            restates: false,
         }
     }
 

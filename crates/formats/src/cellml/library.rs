@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 
 use super::document::{Document, Import};
 use super::{Report, problem};
-use crate::xml::XmlFile;
+use crate::imports;
 
 /// The document that the user named.
 pub const MAIN: usize = 0;
@@ -52,40 +52,20 @@ impl Library {
     }
 
     fn open(&mut self, importer: usize, import: &Import, report: &mut Report) -> Result<Option<usize>, Problem> {
-        let path = locate(&self.files[importer], import)?;
-        let failure = |cause: String| problem(&import.location, format!("cannot import `{}`: {cause}", path.display()));
-        let canonical = path.canonicalize().map_err(|error| failure(error.to_string()))?;
-        if let Some(&known) = self.by_path.get(&canonical) {
+        if import.href.is_empty() {
+            return Err(problem(&import.location, "`<import>` needs an `xlink:href` attribute"));
+        }
+        let found = imports::locate(&self.files[importer], &import.href, &import.location)?;
+        if let Some(&known) = self.by_path.get(&found.canonical) {
             return Ok(known);
         }
-        // A pipe or a device might never end.
-        if !canonical.is_file() {
-            return Err(failure("it is not a regular file".into()));
-        }
-        self.by_path.insert(canonical.clone(), None);
-        let file = XmlFile::decode(&path, std::fs::read(&path).map_err(|error| failure(error.to_string()))?)?;
+        self.by_path.insert(found.canonical.clone(), None);
+        let file = found.read(&import.location)?;
         let document = Document::read(&file, file.parse()?.root_element(), report)?;
         let index = Some(self.documents.len());
         self.documents.push(document.into());
-        self.files.push(path);
-        self.by_path.insert(canonical, index);
+        self.files.push(found.path);
+        self.by_path.insert(found.canonical, index);
         Ok(index)
     }
-}
-
-fn locate(importer: &Path, Import { href, location }: &Import) -> Result<PathBuf, Problem> {
-    if href.is_empty() {
-        return Err(problem(location, "`<import>` needs an `xlink:href` attribute"));
-    }
-    let forward = href.replace('\\', "/");
-    // One letter before a colon is a drive, not a scheme.
-    let has_scheme = forward.split_once(':').is_some_and(|(scheme, _)| scheme.len() > 1 && !scheme.contains('/'));
-    if has_scheme || forward.starts_with("//") {
-        let problem = problem(location, format!("cannot import the URL `{href}`: nothing is fetched"));
-        return Err(problem.help("save the file beside the model and name it by a relative path"));
-    }
-    // A reference should be escaped (`a%20b.cellml`), but authors also write plain paths.
-    let folder = importer.parent().unwrap_or(Path::new(""));
-    let unescaped = folder.join(&*percent_encoding::percent_decode_str(&forward).decode_utf8_lossy());
-    Ok(if unescaped.exists() { unescaped } else { folder.join(forward) })
 }

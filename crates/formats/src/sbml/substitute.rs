@@ -1,0 +1,65 @@
+//! Initial expressions in which some variables are replaced, even where they are read through other variables.
+
+use blastema_model::{Class, Expr, Role, Variable, VariableId};
+use rustc_hash::FxHashMap;
+
+pub struct Substitution {
+    /// `None` for a variable that is not affected.
+    known: FxHashMap<VariableId, Option<Expr>>,
+    /// The variables to look into. One that is affected is copied.
+    through: fn(Role) -> bool,
+}
+
+impl Substitution {
+    pub fn new(replacements: impl IntoIterator<Item = (VariableId, Expr)>, through: fn(Role) -> bool) -> Self {
+        Self { known: replacements.into_iter().map(|(id, value)| (id, Some(value))).collect(), through }
+    }
+
+    pub fn apply_to_start(&mut self, class: &mut Class, id: VariableId) {
+        self.known.entry(id).or_default();
+        let start = self.apply(class, class.variable(id).at_start().clone());
+        let variable = &mut class.variables[id.index()];
+        *variable.initial.as_mut().unwrap_or(&mut variable.value) = start;
+    }
+
+    pub fn apply(&mut self, class: &mut Class, expr: Expr) -> Expr {
+        // With a stack of its own, because chains of definitions may be long.
+        let mut pending: Vec<(VariableId, bool)> = reads(&expr).map(|id| (id, false)).collect();
+        while let Some((id, is_ready)) = pending.pop() {
+            let variable = class.variable(id);
+            if is_ready && reads(variable.at_start()).any(|read| self.known[&read].is_some()) {
+                let copy = Variable::new(&variable.name, Role::Constant, self.replace(variable.at_start().clone()));
+                let location = variable.location.clone();
+                self.known.insert(id, Some(class.add(Variable { location, ..copy }).into()));
+            } else if !self.known.contains_key(&id) {
+                self.known.insert(id, None);
+                if (self.through)(variable.role) {
+                    pending.push((id, true));
+                    pending.extend(reads(variable.at_start()).map(|read| (read, false)));
+                }
+            }
+        }
+        self.replace(expr)
+    }
+
+    fn replace(&self, mut expr: Expr) -> Expr {
+        expr.edit(&mut |part| {
+            if let Expr::Variable(id) = part
+                && let Some(Some(replacement)) = self.known.get(id)
+            {
+                *part = replacement.clone();
+            }
+        });
+        expr
+    }
+}
+
+fn reads(expr: &Expr) -> impl Iterator<Item = VariableId> + use<> {
+    let mut ids = Vec::new();
+    expr.visit(&mut |part| {
+        if let Expr::Variable(id) = part {
+            ids.push(*id);
+        }
+    });
+    ids.into_iter()
+}

@@ -1,0 +1,104 @@
+//! Plain evaluation on the host, for the few numbers that are needed before or after a run. A simulation never uses
+//! it, and its elementary functions may differ from a simulation's in the last bit.
+
+use rustc_hash::FxHashMap;
+
+use crate::{Class, Expr, Function, Operator, Role, VariableId};
+
+impl Expr {
+    /// `leaf` gives the value of everything but numbers and operators. `None` if it has none, or for a past value.
+    pub fn evaluate(&self, leaf: &mut impl FnMut(&Expr) -> Option<f64>) -> Option<f64> {
+        match self {
+            Self::Number(number) => Some(*number),
+            Self::Apply(operator, operands) => {
+                apply(*operator, &operands.iter().map(|operand| operand.evaluate(leaf)).collect::<Option<Vec<_>>>()?)
+            }
+            other => leaf(other),
+        }
+    }
+}
+
+impl Class {
+    /// The value at time 0, if it is the same in all instances and follows from explicit equations.
+    pub fn at_start(&self, expr: &Expr) -> Option<f64> {
+        self.start_value(expr, &mut FxHashMap::default())
+    }
+
+    fn start_value(&self, expr: &Expr, known: &mut FxHashMap<VariableId, Option<f64>>) -> Option<f64> {
+        expr.evaluate(&mut |leaf| match *leaf {
+            Expr::Time => Some(0.0),
+            Expr::Variable(id) if self.variable(id).role != Role::Implicit => {
+                if !known.contains_key(&id) {
+                    // A loop finds this.
+                    known.insert(id, None);
+                    let value = self.start_value(self.variable(id).at_start(), known);
+                    known.insert(id, value);
+                }
+                known[&id]
+            }
+            _ => None,
+        })
+    }
+}
+
+fn apply(operator: Operator, x: &[f64]) -> Option<f64> {
+    use Operator as O;
+    let fold = |combine: fn(f64, f64) -> f64| x.iter().copied().reduce(combine);
+    let holding = x.iter().filter(|&&value| value != 0.0).count();
+    Some(match (operator, x) {
+        (O::Add, _) => fold(|a, b| a + b)?,
+        (O::Multiply, _) => fold(|a, b| a * b)?,
+        (O::Min, _) => fold(f64::min)?,
+        (O::Max, _) => fold(f64::max)?,
+        (O::And, _) => (holding == x.len()).into(),
+        (O::Or, _) => (holding > 0).into(),
+        (O::Xor, _) => (holding % 2 == 1).into(),
+        (O::Subtract, [a, b]) => a - b,
+        (O::Divide, [a, b]) => a / b,
+        (O::Power, &[a, b]) => libm::pow(a, b),
+        (O::Root, &[a, b]) if b.rem_euclid(2.0) == 1.0 => libm::pow(a.abs(), 1.0 / b).copysign(a),
+        (O::Root, &[a, b]) => libm::pow(a, 1.0 / b),
+        (O::Remainder, [a, b]) => a % b,
+        (O::Modulo, &[a, b]) => a.rem_euclid(b),
+        (O::Less, [a, b]) => (a < b).into(),
+        (O::LessOrEqual, [a, b]) => (a <= b).into(),
+        (O::Greater, [a, b]) => (a > b).into(),
+        (O::GreaterOrEqual, [a, b]) => (a >= b).into(),
+        (O::Equal, [a, b]) => (a == b).into(),
+        (O::NotEqual, [a, b]) => (a != b).into(),
+        (O::Negate, [a]) => -a,
+        (O::Not, [a]) => (*a == 0.0).into(),
+        (O::Abs, [a]) => a.abs(),
+        (O::Sqrt, [a]) => a.sqrt(),
+        (O::Floor, [a]) => a.floor(),
+        (O::Ceiling, [a]) => a.ceil(),
+        (O::Truncate, [a]) => a.trunc(),
+        (O::Call(function), &[a]) => call(function, a),
+        (O::Piecewise, [pieces @ .., otherwise]) => {
+            pieces.chunks(2).find(|piece| piece[0] != 0.0).map_or(*otherwise, |piece| piece[1])
+        }
+        _ => return None,
+    })
+}
+
+fn call(function: Function, x: f64) -> f64 {
+    match function {
+        Function::Exp => libm::exp(x),
+        Function::Ln => libm::log(x),
+        Function::Log10 => libm::log10(x),
+        Function::Sin => libm::sin(x),
+        Function::Cos => libm::cos(x),
+        Function::Tan => libm::tan(x),
+        Function::Asin => libm::asin(x),
+        Function::Acos => libm::acos(x),
+        Function::Atan => libm::atan(x),
+        Function::Sinh => libm::sinh(x),
+        Function::Cosh => libm::cosh(x),
+        Function::Tanh => libm::tanh(x),
+        Function::Asinh => libm::asinh(x),
+        Function::Acosh => libm::acosh(x),
+        Function::Atanh => libm::atanh(x),
+        Function::Factorial if x >= 0.0 && x.fract() == 0.0 => libm::tgamma(x + 1.0).round(),
+        Function::Factorial => f64::NAN,
+    }
+}
