@@ -21,6 +21,8 @@ static unsigned long long group_memory[8192];
 
 template <class To, class From> static inline To cast_bits(From from) { return __builtin_bit_cast(To, from); }
 static inline float __int_as_float(int bits) { return cast_bits<float>(bits); }
+static inline float __fdiv_rn(float a, float b) { return a / b; }
+static inline double __ddiv_rn(double a, double b) { return a / b; }
 static inline int __float_as_int(float x) { return cast_bits<int>(x); }
 static inline double __longlong_as_double(long long bits) { return cast_bits<double>(bits); }
 static inline long long __double_as_longlong(double x) { return cast_bits<long long>(x); }

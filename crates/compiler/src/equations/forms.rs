@@ -50,6 +50,9 @@ impl Product {
                 (Op::Binary(op @ (BinaryOp::Multiply | BinaryOp::Divide)), &[a, b]) if budget > 0 => {
                     pending.extend([(b, inverted != (op == BinaryOp::Divide)), (a, inverted)]);
                 }
+                (Op::Call(Elementary::Pow), &[a, power]) if budget > 0 && g.literal(power) == Some(-1.0) => {
+                    pending.push((a, !inverted));
+                }
                 _ => self.side(inverted).push(id),
             }
         }
@@ -57,6 +60,10 @@ impl Product {
 
     pub fn side(&mut self, below: bool) -> &mut Vec<Id> {
         if below { &mut self.below } else { &mut self.above }
+    }
+
+    pub fn factors(&self) -> impl Iterator<Item = Id> {
+        self.above.iter().chain(&self.below).copied()
     }
 
     /// Equal for products that differ only in their literal.
@@ -101,12 +108,13 @@ impl Sum {
         Self(terms)
     }
 
-    /// `(a, b, k)` if this is `k · (a − b)`, where `a` is an exponential and `b` is another, or `None` for 1.
-    pub fn difference_of_exponentials(&self, g: &Graph) -> Option<(Id, Option<Id>, f64)> {
-        let terms: Vec<_> = self.0.iter().collect();
-        let &[(&b, &opposite), (&Some(a), &weight)] = terms.as_slice() else { return None };
-        let is_exponential = |id: Id| g.op(id) == Op::Call(Elementary::Exp);
-        (weight == -opposite && is_exponential(a) && b.is_none_or(is_exponential)).then_some((a, b, weight))
+    /// The terms as products.
+    pub fn products(&self, g: &Graph) -> Vec<Product> {
+        let product = |(&term, &weight): (&Option<Id>, &f64)| {
+            let product = term.map_or(Product::ONE, |term| Product::of(g, term));
+            Product { literal: product.literal * weight, ..product }
+        };
+        self.0.iter().map(product).collect()
     }
 
     /// `self / other`, if that is the same number whatever the nodes are.

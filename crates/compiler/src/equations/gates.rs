@@ -12,7 +12,7 @@ use blastema_model::VariableId;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::ClassEquations;
-use super::forms::Product;
+use super::forms::{Product, Sum};
 use super::graph::{Column, Graph, Id, Leaf, Op};
 use crate::deep;
 
@@ -23,13 +23,18 @@ pub struct Gate {
     pub gap: Option<Id>,
 }
 
-pub fn find(equations: &mut ClassEquations, states: &[VariableId]) -> BTreeMap<VariableId, Gate> {
+pub fn find(
+    equations: &mut ClassEquations,
+    states: &[VariableId],
+    published: &[VariableId],
+) -> BTreeMap<VariableId, Gate> {
     let leaves: Vec<Id> = states.iter().map(|state| equations.values[state.index()]).collect();
     let rates: BTreeMap<Id, Id> =
         states.iter().zip(&leaves).map(|(s, &x)| (x, equations.definitions[s.index()])).collect();
+    let published: Vec<Id> = published.iter().map(|variable| equations.values[variable.index()]).collect();
     let mut analysis = Linearity { equations, inputs: FxHashMap::default(), slopes: FxHashMap::default() };
-    rates.values().for_each(|&rate| analysis.study(rate));
-    let exchanging = analysis.exchanging(&rates);
+    rates.values().chain(&published).for_each(|&value| analysis.study(value));
+    let exchanging = analysis.exchanging(&rates, &published);
 
     let mut gates = BTreeMap::new();
     for (&state, x) in states.iter().zip(leaves) {
@@ -37,9 +42,12 @@ pub fn find(equations: &mut ClassEquations, states: &[VariableId]) -> BTreeMap<V
         if !analysis.is_linear(rate, x) || exchanging.contains(&x) {
             continue;
         }
-        let gap = analysis.gap(rate, x);
-        let linear_in_others = analysis.inputs[&rate].iter().any(|(&input, &linear)| linear && input != x);
-        if !linear_in_others || gap.is_some() || analysis.has_complement(rate, x) {
+        let written = analysis.unheld(rate);
+        let is_written_as_gate = analysis.gap(written, x).is_some() || analysis.has_complement(written, x);
+        let mut linear_in = analysis.inputs[&rate].iter().filter(|&(&input, &linear)| linear && input != x);
+        // Whether a link brings a flux cannot be seen from here.
+        if linear_in.all(|(other, _)| is_written_as_gate && rates.contains_key(other)) {
+            let gap = analysis.gap(rate, x);
             gates.insert(state, Gate { slope: analysis.slope(rate, x), gap });
         }
     }
@@ -72,11 +80,10 @@ impl Linearity<'_> {
         if matches!(node.op, Op::Leaf(Leaf::Stored(Column::Value(_)) | Leaf::Link(_))) {
             inputs.insert(id, true);
         }
-        // A delay's lag may mention the variable that it is held in, which must not send this round in circles.
-        self.inputs.insert(id, BTreeMap::new());
         for (position, operand) in operands.into_iter().enumerate() {
             deep(|| self.study(operand));
             let (keeps_linear, adds) = match node.op {
+                Op::Leaf(Leaf::Held(_)) => (true, true),
                 Op::Unary(UnaryOp::Negate) | Op::Binary(BinaryOp::Add | BinaryOp::Subtract) => (true, true),
                 Op::Binary(BinaryOp::Multiply) => (true, false),
                 Op::Binary(BinaryOp::Divide) => (position == 0, false),
@@ -89,6 +96,14 @@ impl Linearity<'_> {
             }
         }
         self.inputs.insert(id, inputs);
+    }
+
+    /// A held variable's definition, or else the node itself.
+    fn unheld(&self, id: Id) -> Id {
+        match self.equations.graph.op(id) {
+            Op::Leaf(Leaf::Held(held)) => self.equations.definitions[held.index()],
+            _ => id,
+        }
     }
 
     fn depends(&self, id: Id, x: Id) -> bool {
@@ -109,6 +124,7 @@ impl Linearity<'_> {
         }
         let node = self.graph().node(id);
         let slope = deep(|| match (node.op, node.operands()) {
+            (Op::Leaf(Leaf::Held(_)), _) => self.slope(self.unheld(id), x),
             (Op::Binary(BinaryOp::Add | BinaryOp::Subtract), &[a, b]) if !self.depends(b, x) => self.slope(a, x),
             (Op::Binary(BinaryOp::Add), &[a, b]) if !self.depends(a, x) => self.slope(b, x),
             (Op::Binary(BinaryOp::Subtract), &[a, b]) if !self.depends(a, x) => {
@@ -128,32 +144,40 @@ impl Linearity<'_> {
         slope
     }
 
-    /// The states that pass something to or from another.
-    fn exchanging(&mut self, rates: &BTreeMap<Id, Id>) -> BTreeSet<Id> {
+    /// The states that pass something to or from another, or to whoever reads a published value.
+    fn exchanging(&mut self, rates: &BTreeMap<Id, Id>, published: &[Id]) -> BTreeSet<Id> {
         let mut exchanging = BTreeSet::new();
-        for (&y, &rate_y) in rates {
-            let parts = self.parts(rate_y);
-            for (x, linear) in self.inputs[&rate_y].clone() {
-                let Some(&rate_x) = rates.get(&x).filter(|&&rate_x| x != y && self.is_linear(rate_x, x)) else {
-                    continue;
-                };
-                if rate_x != x && parts.contains(&rate_x) && linear || linear && self.is_linear(rate_x, y) {
+        let receivers = rates.iter().map(|(&y, &rate)| (Some(y), rate)).chain(published.iter().map(|&id| (None, id)));
+        for (y, gain) in receivers {
+            let parts = self.parts(gain);
+            for (x, _) in self.inputs[&gain].clone().into_iter().filter(|&(x, linear)| linear && Some(x) != y) {
+                let Some(&rate) = rates.get(&x).filter(|&&rate| self.is_linear(rate, x)) else { continue };
+                if rate != x && parts.contains(&rate) || y.is_some_and(|y| self.is_linear(rate, y)) {
                     exchanging.insert(x);
-                } else if linear && self.gains_what_decays(rate_y, y, rate_x, x) {
-                    exchanging.extend([x, y]);
+                } else if gain != x && self.gains_what_decays(gain, y, rate, x) {
+                    exchanging.extend(y.into_iter().chain([x]));
                 }
             }
         }
         exchanging
     }
 
-    /// Whether `y` gains from `x` at a rate made only of what `x` decays by. A current through a gate differs: it
-    /// brings a conductance or a driving force of its own.
-    fn gains_what_decays(&mut self, rate_y: Id, y: Id, rate_x: Id, x: Id) -> bool {
+    /// Whether `y` gains from `x` a constant multiple of a term of its decay, or at a rate made only of what it decays
+    /// by. A current through a gate differs: it brings a conductance and a driving force of its own.
+    fn gains_what_decays(&mut self, rate_y: Id, y: Option<Id>, rate_x: Id, x: Id) -> bool {
         let (gain, decay) = (self.slope(rate_y, x), self.slope(rate_x, x));
-        let decay = self.parts(decay);
-        let is_leaf = |id: &Id| matches!(self.equations.graph.op(*id), Op::Leaf(_));
-        self.parts(gain).into_iter().filter(is_leaf).all(|leaf| leaf != y && decay.contains(&leaf))
+        let g = &self.equations.graph;
+        let terms = |id| [Sum::of(g, id).products(g), vec![Product::of(g, id)]].concat();
+        let is_multiple = |gain: &Product, decay: &Product| {
+            [(&gain.above, &decay.above), (&gain.below, &decay.below)].into_iter().all(|(gain, decay)| {
+                decay.iter().all(|factor| gain.contains(factor))
+                    && gain.iter().all(|factor| decay.contains(factor) || g.is_invariant(*factor))
+            })
+        };
+        let (decay_terms, decay_parts) = (terms(decay), self.parts(decay));
+        let mut leaves = self.parts(gain).into_iter().filter(|&id| matches!(g.op(id), Op::Leaf(_)));
+        terms(gain).iter().any(|gain| decay_terms.iter().any(|decay| is_multiple(gain, decay)))
+            || leaves.all(|leaf| Some(leaf) != y && decay_parts.contains(&leaf))
     }
 
     fn parts(&self, root: Id) -> FxHashSet<Id> {
@@ -161,6 +185,7 @@ impl Linearity<'_> {
         while let Some(id) = pending.pop() {
             if parts.insert(id) {
                 pending.extend(self.equations.graph.operands(id));
+                pending.push(self.unheld(id));
             }
         }
         parts

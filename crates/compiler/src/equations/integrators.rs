@@ -7,9 +7,11 @@ use super::graph::{Column, Graph, Id, Leaf, StageFact};
 use super::singularities::bernoulli;
 use super::{ClassEquations, Pass, Write};
 
-pub fn write_updates(equations: &mut ClassEquations, class: &Class, method: Method) {
+/// `published` are the variables that other instances' rates depend on.
+pub fn write_updates(equations: &mut ClassEquations, class: &Class, method: Method, published: &[VariableId]) {
     let states: Vec<VariableId> = class.states().collect();
-    let gates = if method == Method::RushLarsen { gates::find(equations, &states) } else { Default::default() };
+    let gates =
+        if method == Method::RushLarsen { gates::find(equations, &states, published) } else { Default::default() };
     equations.gates = gates.keys().copied().collect();
     for state in states {
         let (y, rate) = (equations.values[state.index()], equations.definitions[state.index()]);
@@ -33,14 +35,16 @@ pub fn write_updates(equations: &mut ClassEquations, class: &Class, method: Meth
 fn relax(g: &mut Graph, x: Id, euler_change: Id, gate: &Gate) -> Id {
     let step = g.leaf(Leaf::Step);
     let exponent = g.multiply(step, gate.slope);
+    let (one, remaining) = (g.number(1.0), g.exp(exponent));
     let change = if let Some(gap) = gate.gap {
-        let (one, remaining) = (g.number(1.0), g.exp(exponent));
         let closed = g.subtract(one, remaining);
         g.multiply(gap, closed)
     } else {
-        let [numerator, denominator] = bernoulli(g, exponent);
-        let scaled = g.multiply(euler_change, denominator);
-        g.divide(scaled, numerator)
+        let difference = g.subtract(remaining, one);
+        let [numerator, denominator] = bernoulli(g, exponent, one, difference);
+        // A closed gate's change becomes subnormal, and dividing that is slow.
+        let damping = g.divide(denominator, numerator);
+        g.multiply(euler_change, damping)
     };
     g.add(x, change)
 }

@@ -3,6 +3,7 @@
 pub mod forms;
 mod gates;
 pub mod graph;
+mod held;
 mod integrators;
 mod lifetime;
 mod order;
@@ -73,10 +74,31 @@ impl<'m> Equations<'m> {
         }
         for (equations, class) in classes.iter_mut().zip(&model.classes) {
             equations.translate_rest(class);
+            equations.open_held(class);
             singularities::repair(equations, class);
-            integrators::write_updates(equations, class, method);
         }
-        Ok(Self { model, classes })
+        let mut equations = Self { model, classes };
+        for (k, published) in equations.published().iter().enumerate() {
+            integrators::write_updates(&mut equations.classes[k], &model.classes[k], method, published);
+        }
+        Ok(equations)
+    }
+
+    /// By class, the variables that rates depend on through links.
+    fn published(&self) -> Vec<Vec<VariableId>> {
+        let rates = self.model.class_ids().flat_map(|class| {
+            self.model.class(class).states().map(move |state| (class, self.class(class).definitions[state.index()]))
+        });
+        let mut published = vec![Vec::new(); self.classes.len()];
+        for (class, used) in self.model.class_ids().zip(self.closure(rates, true)) {
+            let graph = &self.class(class).graph;
+            for op in graph.ids().filter(|id| used[id.index()]).map(|id| graph.op(id)) {
+                let Op::Leaf(Leaf::Link(link)) = op else { continue };
+                let feeds = &self.model.class(class).links[link.index()].feeds;
+                feeds.iter().for_each(|feed| published[feed.class.index()].push(feed.variable));
+            }
+        }
+        published
     }
 
     pub fn class(&self, id: ClassId) -> &ClassEquations {
@@ -90,6 +112,11 @@ impl<'m> Equations<'m> {
 
     /// Everything that the roots are computed from within a step, across links and, if asked, inside held variables.
     pub fn closure(&self, roots: impl IntoIterator<Item = (ClassId, Id)>, inside_held: bool) -> Marks {
+        self.closure_through(roots, |op| inside_held || !matches!(op, Op::Leaf(Leaf::Held(_))))
+    }
+
+    /// The same, but looking only inside the operations that `opens` accepts.
+    pub fn closure_through(&self, roots: impl IntoIterator<Item = (ClassId, Id)>, opens: impl Fn(Op) -> bool) -> Marks {
         let mut marks: Marks = self.classes.iter().map(|class| vec![false; class.graph.size()]).collect();
         let mut pending: Vec<_> = roots.into_iter().collect();
         while let Some((class, id)) = pending.pop() {
@@ -97,9 +124,12 @@ impl<'m> Equations<'m> {
                 continue;
             }
             let equations = self.class(class);
+            if !opens(equations.graph.op(id)) {
+                continue;
+            }
             pending.extend(equations.graph.operands(id).iter().map(|&operand| (class, operand)));
             match equations.graph.op(id) {
-                Op::Leaf(Leaf::Held(held)) if inside_held => pending.push((class, equations.definitions[held.index()])),
+                Op::Leaf(Leaf::Held(held)) => pending.push((class, equations.definitions[held.index()])),
                 Op::Leaf(Leaf::Link(link)) => {
                     let feeds = &self.model.class(class).links[link.index()].feeds;
                     pending.extend(feeds.iter().map(|feed| (feed.class, self.value(feed.class, feed.variable))));

@@ -12,7 +12,32 @@ impl ClassEquations {
     /// `owner` is the variable being defined. Whatever transient variables it reads are translated already.
     pub(super) fn translate(&mut self, expression: &Expr, owner: VariableId) -> Id {
         let id = self.translate_any(expression, owner);
-        as_number(&mut self.graph, id)
+        let value = as_number(&mut self.graph, id);
+        let Some(overreached) = self.overreaches(expression, owner) else { return value };
+        // A delay that reaches too far gives a NaN, which a comparison or a maximum must not swallow.
+        let failed = self.graph.number(f64::NAN);
+        self.graph.select(overreached, failed, value)
+    }
+
+    /// Whether a delay on the branches taken reaches beyond its history. `None` if there is no delay.
+    fn overreaches(&mut self, expression: &Expr, owner: VariableId) -> Option<Id> {
+        if let Expr::Delay { .. } = expression {
+            let delayed = self.translate_any(expression, owner);
+            return Some(self.graph.apply(Op::Compare(Comparison::NotEqual), &[delayed, delayed]));
+        }
+        let parts: Vec<_> = deep(|| expression.operands().iter().map(|part| self.overreaches(part, owner)).collect());
+        let Expr::Apply(Operator::Piecewise, pieces) = expression else {
+            return parts.into_iter().flatten().reduce(|a, b| self.graph.or(a, b));
+        };
+        parts.iter().find_map(|part| *part)?;
+        let never = self.graph.apply(Op::Literal(false.into()), &[]);
+        let part = |k: usize| parts[k].unwrap_or(never);
+        Some((0..pieces.len() / 2).rev().fold(part(pieces.len() - 1), |rest, k| {
+            let test = self.translate_any(&pieces[2 * k], owner);
+            let test = as_condition(&mut self.graph, test);
+            let taken = self.graph.select(test, part(2 * k + 1), rest);
+            self.graph.or(part(2 * k), taken)
+        }))
     }
 
     fn translate_any(&mut self, expression: &Expr, owner: VariableId) -> Id {

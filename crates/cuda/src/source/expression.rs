@@ -134,7 +134,8 @@ impl<'a> Printer<'a> {
             BinaryOp::Multiply => format!("{cast}{a} * {b}"),
             BinaryOp::Divide if ty.is_integer() => format!("divide({a}, {b})"),
             BinaryOp::Divide if ty == Type::F64 && self.cold => format!("cold_divide({a}, {b})"),
-            BinaryOp::Divide => format!("{a} / {b}"),
+            // With the operator, NVRTC 13.0 concludes that a constant 0/0 is not a NaN.
+            BinaryOp::Divide => format!("__{}div_rn({a}, {b})", if ty == Type::F32 { 'f' } else { 'd' }),
             BinaryOp::Remainder => format!("modulo({a}, {b})"),
             BinaryOp::Min => format!("{a} < {b} ? {a} : {b}"),
             BinaryOp::Max => format!("{a} > {b} ? {a} : {b}"),

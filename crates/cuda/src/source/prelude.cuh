@@ -32,7 +32,7 @@ INLINE i32 divide(i32 a, i32 b) { return b == 0 ? 0 : b == -1 ? (i32)(0 - (u32)a
 INLINE i64 divide(i64 a, i64 b) { return b == 0 ? 0 : b == -1 ? (i64)(0 - (u64)a) : a / b; }
 INLINE i32 modulo(i32 a, i32 b) { return b == 0 ? a : b == -1 ? 0 : a % b; }
 INLINE i64 modulo(i64 a, i64 b) { return b == 0 ? a : b == -1 ? 0 : a % b; }
-OUTLINE f64 cold_divide(f64 a, f64 b) { return a / b; }
+OUTLINE f64 cold_divide(f64 a, f64 b) { return __ddiv_rn(a, b); }
 
 #ifdef __CUDACC__
 extern __shared__ u64 group_memory[];

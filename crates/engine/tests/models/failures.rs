@@ -89,3 +89,13 @@ fn loops_are_named() {
         "{problems}"
     );
 }
+
+#[test]
+fn a_delay_too_far_fails_on_the_branch_taken_and_only_there() {
+    let mut cell = class(1);
+    let x = cell.state(1.0);
+    cell.variables[x.index()].max_delay = Some(2.0);
+    let swallowed = Operator::Max.of([Expr::Delay { variable: x, lag: Box::new(number(5.0)) }, number(0.0)]);
+    cell.rate(x, Expr::select(Operator::Less.of([Expr::Time, number(2.5)]), number(1.0), swallowed));
+    assert_eq!(failure(cell, 10).step, 4);
+}

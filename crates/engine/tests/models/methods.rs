@@ -117,3 +117,33 @@ fn diffusion_damps_a_cosine_at_its_discrete_rate_and_nothing_crosses_the_border(
         );
     }
 }
+
+#[test]
+fn a_donor_is_no_gate_however_its_flux_is_scaled_or_sent() {
+    let mut cell = class(1);
+    let [k, share, volume] = [2.0, 0.3, 5.0].map(|value| cell.constant(value));
+    let [gut, blood, liver] = [1.0, 0.0, 0.0].map(|initial| cell.state(initial));
+    cell.rate(gut, -(of(k) * gut));
+    cell.rate(blood, of(share) * k * gut / volume);
+    cell.rate(liver, (number(1.0) - share) * k * gut);
+    assert_eq!(gates(cell), [""; 0]);
+
+    let mut cell = class(2);
+    let (k, x) = (cell.constant(Expr::Instance + 1.0), cell.state(Expr::Instance));
+    let outflow = cell.algebraic(of(k) * x);
+    let inflow = cell.link(Reduction::Sum, vec![feed(0, outflow, [vec![1], vec![0]])]);
+    cell.rate(x, (inflow / k - x) * k);
+    assert_eq!(gates(cell), [""; 0]);
+}
+
+#[test]
+fn a_gate_is_found_behind_a_held_variable() {
+    let mut cell = class(1);
+    let (v, m) = (cell.state(1.0), cell.state(0.0));
+    cell.variables[0].assignments.push(Assignment { moment: Moment::AfterStep, value: of(v) });
+    let rate = cell.algebraic((number(1.0) / (exp(of(v)) + 1.0) - m) / 0.01);
+    cell.rate(m, of(rate));
+    let model = model([cell]);
+    let trace = run(&model, &request(Method::RushLarsen, 0.1, probes(&model, &[m])), 1);
+    assert_near(trace.last()[0], -(-10f64).exp_m1() / (1f64.exp() + 1.0), 1e-14);
+}

@@ -21,6 +21,7 @@ fn operands_of_floor_remainder_and_equality_keep_their_division() {
         (Expr::Time + 49.0) / period,
     ]
     .map(|value| cell.algebraic(value));
+    cell.rate(x, Operator::Add.of(outputs.map(of)));
     assert_eq!(evaluate(cell, &outputs), [1.0, 1.0, 0.0, 1.0, 1.0]);
 }
 
@@ -141,4 +142,38 @@ fn a_very_long_chain_of_definitions_compiles() {
     cell.rate(x, of(last) / 30_001.0);
     let model = model([cell]);
     assert_near(run(&model, &request(Method::Euler, 0.5, probes(&model, &[x])), 1).last()[0], 1.5, 1e-15);
+}
+
+#[test]
+fn thresholds_and_ends_of_domains_are_met_exactly() {
+    for size in [5.0, 10.0, 49.0, 1000.0] {
+        let (model, request) = rates_at(&[size], |n| {
+            let room = number(1.0) - n.clone() / size;
+            let power = Operator::Power.of([room.clone(), number(1.4)]);
+            vec![Operator::Sqrt.of([room]), power, Operator::GreaterOrEqual.of([n / size, number(1.0)])]
+        });
+        assert_eq!(run(&model, &request, 1).last(), [0.0, 0.0, 1.0]);
+    }
+}
+
+#[test]
+fn a_singularity_that_is_not_repaired_stays_not_a_number() {
+    let abs = |value| Operator::Abs.of([value]);
+    let (model, request) = rates_at(&[-40.1], |v| {
+        vec![abs(v.clone() + 40.1) / abs(number(1.0) - exp((v.clone() + 40.1) / -7.0)), exp(v / 7.0)]
+    });
+    let schedule = Schedule { survive_failures: true, ..every_step(1) };
+    assert!(run_on(&mut Interpreter::new(), &compile(&model, &request).unwrap(), &schedule).0.last()[0].is_nan());
+}
+
+#[test]
+fn an_unused_variable_changes_no_output() {
+    let outputs = [false, true].map(|with_unused| {
+        let mut cell = class(20);
+        let x = cell.state(Expr::Instance / 7.0);
+        let output = cell.algebraic(of(x) * 0.3 - 0.1);
+        with_unused.then(|| cell.algebraic(of(x) * 0.3 + 5.0));
+        evaluate(cell, &[output])
+    });
+    assert_eq!(outputs[0], outputs[1]);
 }

@@ -20,6 +20,8 @@ fn check(singular: f64, clamp_too: bool, rate: impl Fn(&mut Class, Expr) -> Expr
         let rate = rate(&mut cell, of(v));
         let rate = cell.algebraic(rate);
         let from_start = cell.state(of(rate));
+        // Only what a rate needs is optimised.
+        cell.rate(from_start, of(rate));
         for (&got, v) in evaluate(cell, &[rate, from_start]).iter().zip(voltages.iter().cycle()) {
             assert_near(got, expected(v - singular), 2e-13);
         }
@@ -95,4 +97,54 @@ fn a_true_pole_stays() {
     let values = evaluate(cell, &[rate]);
     assert!(values[0].is_infinite());
     assert_near(values[1], 10.0 / (-1f64).exp_m1(), 1e-14);
+}
+
+#[test]
+fn other_ways_to_write_the_divisor() {
+    type Shape = fn(&mut Class, Expr, Expr) -> Expr;
+    let shapes: [Shape; 5] = [
+        |_, v, _| number(1.0) - exp(-v / 10.0) * exp(number(-4.0)),
+        |_, _, u| number(1.0) - number(1.0) / exp(u),
+        |cell, _, u| -(of(cell.constant(-1.0)) + exp(-u)),
+        |cell, _, u| (|b: VariableId| (of(b) - of(b) * exp(-u)) / b)(cell.constant(4.0)),
+        |_, _, u| number(1.0) - Operator::Power.of([exp(u / -2.0), number(2.0)]),
+    ];
+    for shape in shapes {
+        let divisor = |cell: &mut Class, v: Expr| shape(cell, v.clone(), (v + 40.0) / 10.0);
+        let expected = |d: f64| 10.0 * bernoulli(-d / 10.0);
+        check(-40.0, false, |cell, v| (v.clone() + 40.0) / divisor(cell, v), expected);
+        check(
+            -40.0,
+            false,
+            |cell, v| (v.clone() + 40.0) * Operator::Power.of([divisor(cell, v), number(-1.0)]),
+            expected,
+        );
+    }
+}
+
+#[test]
+fn a_factor_of_every_term_and_hyperbolic_divisors() {
+    let expanded =
+        |_: &mut Class, v: Expr| (v.clone() * 3.0 * exp(v.clone() / 25.0) + v.clone() * 140.0) / (exp(v / 25.0) - 1.0);
+    check(0.0, true, expanded, |d| 25.0 * (3.0 * (d / 25.0).exp() + 140.0) * bernoulli(d / 25.0));
+    let sinh = |_: &mut Class, v: Expr| v.clone() / Operator::Call(Function::Sinh).of([v / 8.0]);
+    check(0.0, true, sinh, |d| if d == 0.0 { 8.0 } else { d / (d / 8.0).sinh() });
+}
+
+#[test]
+fn the_repair_does_not_overflow_where_the_equation_does_not() {
+    let mut cell = class(1);
+    let (a, b) = (cell.state(800.0), cell.state(1.0));
+    let ratios = [(a, b), (b, a)].map(|(a, b)| cell.algebraic((exp(-of(a)) - exp(-of(b))) / (of(b) - a)));
+    evaluate(cell, &ratios).into_iter().for_each(|ratio| assert_near(ratio, (-1f64).exp() / 799.0, 1e-15));
+}
+
+#[test]
+fn an_assignment_to_the_voltage_does_not_hide_the_shape() {
+    let rate = |cell: &mut Class, v: Expr| {
+        cell.variables[0].assignments.push(Assignment { moment: Moment::AfterStep, value: v.clone() });
+        let u = cell.algebraic((v + 40.0) / 10.0);
+        of(u) / (number(1.0) - exp(-of(u)))
+    };
+    check(-40.0, false, rate, |d| bernoulli(-d / 10.0));
 }
