@@ -3,11 +3,15 @@
 //! [`load`] tells the format from a file's content, never from its extension. Every reader reports all the problems
 //! that it can find in one pass, and refuses by name what it does not support.
 
+mod archive;
 mod cellml;
 mod imports;
+pub mod isd;
 mod mathml;
+mod omex;
 mod phml;
 mod sbml;
+pub mod table;
 mod xml;
 
 use std::path::{Path, PathBuf};
@@ -16,6 +20,7 @@ use blastema_diagnostics::{Location, Problem, Problems};
 use blastema_model::Model;
 use rustc_hash::FxHashSet;
 
+use archive::Archive;
 use xml::XmlFile;
 
 #[derive(Debug)]
@@ -28,12 +33,24 @@ pub struct Loaded {
 }
 
 pub fn load(path: &Path) -> Result<Loaded, Problems> {
-    let whole_file = |message: String| Problem::new(message).at(Location::whole_file(path));
-    let bytes = std::fs::read(path).map_err(|error| whole_file(format!("cannot read the file: {error}")))?;
-    if bytes.starts_with(b"PK") {
-        let problem = whole_file("zip archives (PHZ, OMEX) are not supported yet".into());
-        return Err(problem.help("unpack the archive and name the model in it").into());
+    let bytes = read_bytes(path)?;
+    if !Archive::is_one(&bytes) {
+        return load_xml(path, bytes);
     }
+    let archive = Archive::unpack(path, &bytes)?;
+    if let Some(model) = phml::archived_model(&archive) {
+        return phml::load_archived(path, &archive, &model);
+    }
+    let member = omex::only_model(&archive).map_err(Problems::from);
+    archive.release(member.and_then(|member| load_xml(&member, read_bytes(&member)?)))
+}
+
+fn read_bytes(path: &Path) -> Result<Vec<u8>, Problem> {
+    let failure = |error| Problem::new(format!("cannot read the file: {error}")).at(Location::whole_file(path));
+    std::fs::read(path).map_err(failure)
+}
+
+fn load_xml(path: &Path, bytes: Vec<u8>) -> Result<Loaded, Problems> {
     let file = XmlFile::decode(path, bytes)?;
     let document = file.parse()?;
     let root = document.root_element();

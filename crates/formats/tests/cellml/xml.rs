@@ -51,7 +51,7 @@ fn every_spelling_gives_the_same_line() {
 fn says_what_a_file_is_if_it_cannot_be_read() {
     assert_refused("", &[(0, "empty")]);
     assert_refused("time,V\n0,1\n", &[(0, "not XML")]);
-    assert_refused("PK\x03\x04", &[(0, "zip")]);
+    assert_refused("PK\x03\x04", &[(0, "cannot unpack")]);
     assert_refused("<html/>", &[(1, "`<html>`")]);
     assert_refused("<model xmlns='urn:other'/>", &[(1, "not CellML")]);
     assert_refused("<sbml/>", &[(1, "SBML")]);
