@@ -97,6 +97,13 @@ impl Archive {
         }
     }
 
+    pub fn relocate_model(&self, model: &mut blastema_model::Model) {
+        for class in &mut model.classes {
+            class.variables.iter_mut().for_each(|variable| self.relocate(&mut variable.location));
+            class.events.iter_mut().for_each(|event| self.relocate(&mut event.location));
+        }
+    }
+
     pub fn relocated(&self, mut problems: Problems) -> Problems {
         for problem in &mut problems.0 {
             self.relocate(&mut problem.location);
@@ -109,10 +116,7 @@ impl Archive {
     pub fn release(&self, read: Result<crate::Loaded, Problems>) -> Result<crate::Loaded, Problems> {
         let confined = read.and_then(|loaded| Ok(self.confine(&loaded.files).map(|()| loaded)?));
         let mut loaded = confined.map_err(|problems| self.relocated(problems))?;
-        for class in &mut loaded.model.classes {
-            class.variables.iter_mut().for_each(|variable| self.relocate(&mut variable.location));
-            class.events.iter_mut().for_each(|event| self.relocate(&mut event.location));
-        }
+        self.relocate_model(&mut loaded.model);
         Ok(crate::Loaded { warnings: self.relocated(loaded.warnings), files: vec![self.path.clone()], ..loaded })
     }
 }

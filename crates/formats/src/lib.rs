@@ -11,6 +11,7 @@ mod mathml;
 mod omex;
 mod phml;
 mod sbml;
+pub mod sedml;
 pub mod table;
 mod xml;
 
@@ -59,7 +60,7 @@ fn load_xml(path: &Path, bytes: Vec<u8>) -> Result<Loaded, Problems> {
         "model" => cellml::load(&file, root),
         "insilico-model" => phml::load(&file, root),
         "sbml" => Ok(sbml::read(&file, root)?.loaded),
-        "sedML" => unsupported("SED-ML"),
+        "sedML" => Err(file.problem(root, "SED-ML describes simulations, and cannot stand for a model").into()),
         "phsp" => unsupported("PHSP"),
         other => {
             let problem = file.problem(root, format!("not a model: the root element is `<{other}>`"));

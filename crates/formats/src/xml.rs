@@ -18,6 +18,7 @@ const MAX_DEPTH: usize = 512;
 /// The bytes between entries of the line index.
 const BLOCK: usize = 1024;
 
+#[derive(Clone)]
 pub struct XmlFile {
     path: Arc<Path>,
     text: String,
@@ -30,11 +31,15 @@ impl XmlFile {
         let path: Arc<Path> = path.into();
         let text = encoding::decode(bytes)
             .map_err(|(line, message)| Problem::new(message).at(Location { file: path.clone(), line }))?;
+        Ok(Self::new(path, text))
+    }
+
+    pub fn new(path: Arc<Path>, text: String) -> Self {
         let mut block_lines = vec![1];
         for block in text.as_bytes().chunks(BLOCK) {
             block_lines.push(line_breaks(block).saturating_add(block_lines[block_lines.len() - 1]));
         }
-        Ok(Self { path, text, block_lines })
+        Self { path, text, block_lines }
     }
 
     pub fn parse(&self) -> Result<Document<'_>, Problem> {
@@ -58,6 +63,10 @@ impl XmlFile {
         &self.path
     }
 
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
     pub fn location(&self, node: Node) -> Location {
         self.at_offset(node.range().start)
     }
@@ -75,7 +84,7 @@ impl XmlFile {
         Location { file: self.path.clone(), line }
     }
 
-    fn at_offset(&self, offset: usize) -> Location {
+    pub fn at_offset(&self, offset: usize) -> Location {
         let block = offset / BLOCK;
         self.line(self.block_lines[block].saturating_add(line_breaks(&self.text.as_bytes()[block * BLOCK..offset])))
     }

@@ -1,9 +1,10 @@
 //! Plain evaluation on the host, for the few numbers that are needed before or after a run. A simulation never uses
 //! it, and its elementary functions may differ from a simulation's in the last bit.
 
+use blastema_diagnostics::Problem;
 use rustc_hash::FxHashMap;
 
-use crate::{Class, Expr, Function, Operator, Role, VariableId};
+use crate::{Class, Expr, Function, Model, NameIndex, Operator, Role, VariableId};
 
 impl Expr {
     /// `leaf` gives the value of everything but numbers and operators. `None` if it has none, or for a past value.
@@ -15,6 +16,16 @@ impl Expr {
             }
             other => leaf(other),
         }
+    }
+}
+
+impl Model {
+    /// The value at time 0 of the variable that has this name.
+    pub fn start_of(&self, name: &str) -> Result<f64, Problem> {
+        let selection = NameIndex::new(&self.names).find(name)?;
+        let probe = selection.probe(&selection.members[0]);
+        (self.class(probe.class).at_start(&probe.variable.into()))
+            .ok_or_else(|| Problem::new(format!("the value of `{name}` is not known before a simulation")))
     }
 }
 
