@@ -12,6 +12,7 @@ mod omex;
 mod phml;
 mod sbml;
 pub mod sedml;
+pub mod sweep;
 pub mod table;
 mod xml;
 
@@ -22,6 +23,7 @@ use blastema_model::Model;
 use rustc_hash::FxHashSet;
 
 use archive::Archive;
+pub use phml::{Catalogue, CatalogueEntry};
 use xml::XmlFile;
 
 #[derive(Debug)]
@@ -55,13 +57,12 @@ fn load_xml(path: &Path, bytes: Vec<u8>) -> Result<Loaded, Problems> {
     let file = XmlFile::decode(path, bytes)?;
     let document = file.parse()?;
     let root = document.root_element();
-    let unsupported = |format: &str| Err(file.problem(root, format!("{format} is not supported yet")).into());
     match xml::tag(root) {
         "model" => cellml::load(&file, root),
         "insilico-model" => phml::load(&file, root),
         "sbml" => Ok(sbml::read(&file, root)?.loaded),
         "sedML" => Err(file.problem(root, "SED-ML describes simulations, and cannot stand for a model").into()),
-        "phsp" => unsupported("PHSP"),
+        "phsp" => Err(file.problem(root, "a sweep is not a model").help("use `blastema run SWEEP --sedml FILE`").into()),
         other => {
             let problem = file.problem(root, format!("not a model: the root element is `<{other}>`"));
             Err(problem

@@ -29,6 +29,11 @@ pub trait Context {
     /// Records a problem, which has no location yet, at `node`.
     fn report(&mut self, node: Node, problem: Problem);
 
+    /// The value of an element that the format reads in its own way, if it is one.
+    fn own(&mut self, _node: Node) -> Option<Result<Expr, Problem>> {
+        None
+    }
+
     /// The value of a `ci`.
     fn name(&mut self, name: &str) -> Result<Expr, Problem>;
 
@@ -62,6 +67,9 @@ pub struct Derivative<'a> {
 /// The expression of an element, or of the only child of a `math`.
 pub fn read(context: &mut impl Context, node: Node) -> Expr {
     let node = content(node);
+    if let Some(result) = context.own(node) {
+        return or_report(context, node, result);
+    }
     let result = match xml::tag(node) {
         "math" => only_child(node).map(|child| read(context, child)),
         "apply" | "reln" => read_apply(context, node),

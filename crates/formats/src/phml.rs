@@ -5,41 +5,79 @@
 //!
 //! 1. [`units`] and [`settings`] read the header.
 //! 2. [`structure`] lists the modules, templates and instances, and [`quantities`] reads each simulated module's
-//!    equations, once however many instances it has.
+//!    equations, once however many instances it has. [`arrays`], [`graphs`], the time series of [`sources`] and
+//!    the SBML of [`bridges`] all become scalar variables here.
 //! 3. [`classes`] makes a class of each template and of each set of like modules that [`shapes`] finds. It fills in
 //!    what [`wiring`] traces along the edges and what [`overrides`] sets, and [`titles`] names it all.
 //! 4. The model's own passes untangle and fuse the classes.
 
+mod arrays;
+mod bridges;
+mod catalogue;
 mod classes;
 mod definitions;
+mod graphs;
 mod overrides;
 mod quantities;
+mod scope;
 mod settings;
 mod shapes;
+mod sources;
 mod structure;
 mod titles;
 mod units;
 mod wiring;
+
+use std::path::{Path, PathBuf};
 
 use blastema_diagnostics::{Problem, Problems};
 use blastema_model::{Clock, Model, NonFinite, Role, passes};
 use rustc_hash::FxHashSet;
 
 use crate::Loaded;
+use crate::archive::Archive;
 use crate::xml::{self, XmlFile};
+pub use catalogue::{Catalogue, CatalogueEntry};
+use sources::Sources;
 use structure::Structure;
 use units::Units;
 
 type Node<'a> = xml::Node<'a, 'a>;
 
 pub fn load(file: &XmlFile, root: Node) -> Result<Loaded, Problems> {
-    let report = &mut Report { file, problems: Problems::default(), warnings: Problems::default() };
+    read(file, root, Sources::new(file.path(), None))
+}
+
+/// The model's file, if the archive is a PHZ.
+pub fn archived_model(archive: &Archive) -> Option<PathBuf> {
+    archive.member(sources::ARCHIVED_MODEL).filter(|model| model.is_file())
+}
+
+/// Unlike other archives, a PHZ may draw on the files beside it.
+pub fn load_archived(path: &Path, archive: &Archive, model: &Path) -> Result<Loaded, Problems> {
+    let mut beside = Vec::new();
+    let mut load = || {
+        let file = XmlFile::decode(model, crate::read_bytes(model)?)?;
+        let mut loaded = read(&file, file.parse()?.root_element(), Sources::new(path, Some(archive)))?;
+        beside.extend(loaded.files.extract_if(.., |file| !file.starts_with(archive.folder())));
+        Ok(loaded)
+    };
+    let mut loaded = archive.release(load())?;
+    loaded.files.extend(beside);
+    Ok(loaded)
+}
+
+fn read<'a>(file: &'a XmlFile, root: Node, sources: Sources<'a>) -> Result<Loaded, Problems> {
+    let report = &mut Report::new(file, sources);
     let units = Units::read(report, root);
     let (settings, time_unit) = settings::read(report, root, &units);
     let structure = Structure::read(report, root);
     let contents: Vec<_> = (structure.modules.iter())
         .map(|module| match structure.is_simulated(module) {
-            true => quantities::read(report, module, &units),
+            true => {
+                let copies = module.template.map_or(1, |template| structure.templates[template].instances.len());
+                quantities::read(report, module, copies as u32, &units)
+            }
             false => quantities::Contents::default(),
         })
         .collect();
@@ -52,8 +90,16 @@ pub fn load(file: &XmlFile, root: Node) -> Result<Loaded, Problems> {
 
     let titled = find(root, &["header", "model-name"]).map(xml::text).filter(|name| !name.is_empty());
     let name = titled.unwrap_or_else(|| file.path().file_stem().unwrap_or_default().to_string_lossy()).into_owned();
-    let mut model =
-        Model { name, classes, names, time_unit, clock: Clock::Accumulated, non_finite: NonFinite::Fails, settings };
+    let mut model = Model {
+        name,
+        classes,
+        names,
+        time_unit,
+        clock: Clock::Accumulated,
+        non_finite: NonFinite::Fails,
+        settings,
+        series: std::mem::take(&mut report.sources.series),
+    };
     passes::start_delay_loops_at_zero(&mut model);
     report.problems.note(passes::untangle(&mut model));
     in_file_order(&report.problems).or(())?;
@@ -61,7 +107,8 @@ pub fn load(file: &XmlFile, root: Node) -> Result<Loaded, Problems> {
     for class in model.classes.iter_mut().filter(|class| class.instances == 1) {
         class.name.clone_from(&model.name);
     }
-    Ok(Loaded { model, warnings: in_file_order(&report.warnings), files: vec![file.path().to_owned()] })
+    let files = std::iter::once(file.path().to_owned()).chain(report.sources.files.drain(..)).collect();
+    Ok(Loaded { model, warnings: in_file_order(&report.warnings), files })
 }
 
 fn in_file_order(problems: &Problems) -> Problems {
@@ -76,9 +123,16 @@ struct Report<'a> {
     file: &'a XmlFile,
     problems: Problems,
     warnings: Problems,
+    sources: Sources<'a>,
+    /// How many random streams have been given out.
+    streams: u32,
 }
 
-impl Report<'_> {
+impl<'a> Report<'a> {
+    fn new(file: &'a XmlFile, sources: Sources<'a>) -> Self {
+        Self { file, problems: Problems::default(), warnings: Problems::default(), sources, streams: 0 }
+    }
+
     fn add(&mut self, node: Node, problem: Problem) {
         self.problems.push(problem.at(self.file.location(node)));
     }

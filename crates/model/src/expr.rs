@@ -1,6 +1,6 @@
 //! Expressions as a model's author wrote them.
 
-use crate::{ColumnId, LinkId, VariableId};
+use crate::{ColumnId, Distribution, LinkId, SeriesId, VariableId};
 
 /// Every value is a real number. A relation gives 1 or 0, and a condition holds unless it is 0.
 #[derive(Clone, Debug, PartialEq)]
@@ -75,6 +75,13 @@ pub enum Operator {
     Ceiling,
     Truncate,
     Call(Function),
+    /// One of the model's time series, at the time that the operand gives.
+    Series(SeriesId),
+
+    /// `[stream, first parameter, second parameter]`: a draw that is fresh at each evaluation of the model. Draws with
+    /// one stream, a whole number below 2³², share their random bits where instances have the same id; so a reader
+    /// gives each use in each of its instances a stream of its own. Only the fixed-step methods run it.
+    Random(Distribution),
 
     /// `[condition, value, condition, value, …, otherwise]`. The first condition that holds wins.
     Piecewise,
@@ -117,6 +124,13 @@ impl Expr {
             Self::Delay { lag, .. } => std::slice::from_ref(lag),
             _ => &[],
         }
+    }
+
+    /// Whether any subexpression applies an operator that passes `test`.
+    pub fn applies(&self, test: impl Fn(Operator) -> bool) -> bool {
+        let mut found = false;
+        self.visit(&mut |part| found |= matches!(*part, Self::Apply(operator, _) if test(operator)));
+        found
     }
 
     /// Calls `visit` on every subexpression, operands first.

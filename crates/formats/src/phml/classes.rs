@@ -6,9 +6,11 @@
 use blastema_diagnostics::Problem;
 use blastema_model::passes::LinkBuilder;
 use blastema_model::{
-    Class, ClassId, Expr, Member, NameGroup, Names, Placement, Probe, Quantity, Reduction, Role, Variable, VariableId,
+    Class, ClassId, Expr, Member, NameGroup, Names, Operator, Placement, Probe, Quantity, Reduction, Role, Variable,
+    VariableId,
 };
 
+use super::arrays::Size;
 use super::quantities::{Contents, Declared, Reader};
 use super::structure::{Structure, Template};
 use super::wiring::{End, Walk, Wiring};
@@ -101,6 +103,21 @@ fn append(class: &mut Class, module: &str, variables: Vec<Variable>) {
     }
 }
 
+/// Gives each instance of a template its own random streams, which stay its own when instances are regrouped.
+fn separate_streams(class: &mut Class) {
+    if !class.expressions().any(|expression| expression.applies(|operator| matches!(operator, Operator::Random(_)))) {
+        return;
+    }
+    let ordinal = class.add_column((0..class.instances).map(|instance| instance as f64).collect());
+    for expression in class.expressions_mut() {
+        expression.edit(&mut |expr| {
+            if let Expr::Apply(Operator::Random(_), operands) = expr {
+                operands[0] = operands[0].clone() + ordinal.clone();
+            }
+        });
+    }
+}
+
 impl Builder<'_> {
     fn add_group(&mut self, group: &[usize]) {
         let id = ClassId(self.classes.len() as u32);
@@ -125,6 +142,7 @@ impl Builder<'_> {
             self.places[module] = Place { class: id, offset: class.variables.len() as u32, instance: 0 };
             append(&mut class, &self.titles[module], self.contents[module].variables.clone());
         }
+        separate_streams(&mut class);
         self.classes.push(class);
     }
 
@@ -200,7 +218,14 @@ impl Builder<'_> {
             let module = end.module as usize;
             let published = self.structure.modules[module].ports.get(&end.port).and_then(|port| port.publishes);
             match published.and_then(|id| self.contents[module].by_id.get(&id)) {
-                Some(&Declared::Variable(variable)) => {
+                Some(&Declared::Variable(block)) => {
+                    if !block.size.fits(reader.whole.size) {
+                        // The first element speaks for all.
+                        return Err(
+                            (reader.variable == reader.whole.first).then_some(Fault::OtherSize(end, block.size))
+                        );
+                    }
+                    let variable = VariableId(block.first.0 + (reader.variable.0 - reader.whole.first.0));
                     if is_static && self.contents[module].variables[variable.index()].role != Role::Constant {
                         return Err(Some(Fault::Changing(module, variable)));
                     }
@@ -247,6 +272,7 @@ impl Builder<'_> {
                 format!("is fed from {}, which has no incoming edge and publishes nothing", port(end))
             }
             Fault::Unusable(end, reason) => format!("is fed from {}, whose quantity {reason}", port(end)),
+            Fault::OtherSize(end, size) => format!("is part of {}, but {} gives {size}", reader.whole.size, port(end)),
             Fault::Changing(module, variable) => {
                 format!("is a static parameter, but is fed by {}, which changes", name(module, variable))
             }
@@ -264,7 +290,9 @@ impl Builder<'_> {
         let mut placement = Placement { class: self.places[modules[0]].class, variables: Vec::new() };
         let mut quantities = Vec::new();
         for &module in modules {
-            for (id, Variable { name, unit, .. }) in (0..).zip(&self.contents[module].variables) {
+            let Contents { variables, hidden, .. } = &self.contents[module];
+            let named = (0..).zip(variables).filter(|(id, _)| !hidden.contains(&VariableId(*id)));
+            for (id, Variable { name, unit, .. }) in named {
                 placement.variables.push(VariableId(self.places[module].offset + id));
                 quantities.push(Quantity {
                     title: format!("{}.{name}", self.titles[module]),
@@ -283,6 +311,7 @@ enum Fault {
     Unconnected,
     DeadEnd(End),
     Unusable(End, &'static str),
+    OtherSize(End, Size),
     Changing(usize, VariableId),
     UnknownModule(roxmltree::NodeId),
 }

@@ -21,11 +21,12 @@ pub fn read(report: &mut Report, structure: &Structure, contents: &[Contents]) -
             let module = quantities.peek().and_then(|_| target_module(report, structure, instance, target));
             let Some(module) = module else { continue };
             for node in quantities {
-                let Some((variable, value)) = read_value(report, &contents[module], node) else { continue };
-                let values = overrides.entry((module, variable)).or_insert_with(|| vec![None; count]);
-                if values[instance.ordinal as usize].replace(value).is_some_and(|earlier| earlier != value) {
-                    let name = &contents[module].variables[variable.index()].name;
-                    report.error(node, format!("this instance gives `{name}` two different values"));
+                for (variable, value) in read_values(report, &contents[module], node).unwrap_or_default() {
+                    let values = overrides.entry((module, variable)).or_insert_with(|| vec![None; count]);
+                    if values[instance.ordinal as usize].replace(value).is_some_and(|earlier| earlier != value) {
+                        let name = &contents[module].variables[variable.index()].name;
+                        report.error(node, format!("this instance gives `{name}` two different values"));
+                    }
                 }
             }
         }
@@ -43,18 +44,20 @@ fn target_module(report: &mut Report, structure: &Structure, instance: &Instance
     Some(index)
 }
 
-fn read_value(report: &mut Report, contents: &Contents, node: Node) -> Option<(VariableId, f64)> {
+fn read_values(report: &mut Report, contents: &Contents, node: Node) -> Option<Vec<(VariableId, f64)>> {
     let id = report.id(node, "physical-quantity-id")?;
     let Some(&declared) = contents.by_id.get(&id) else {
         report.error(node, format!("the target module has no physical quantity {id}"));
         return None;
     };
-    let Declared::Variable(variable) = declared else { return None };
+    let Declared::Variable(block) = declared else { return None };
     let given = ["initial-value", "implementation"].into_iter().filter_map(|part| find(node, &[part, "definition"]));
     let given: Vec<Node> = given.filter(|&definition| !is_blank(definition)).collect();
-    let name = &contents.variables[variable.index()].name;
-    match (definitions::read(report, contents, *given.first()?, variable, Purpose::Start), given.len()) {
-        (Expr::Number(value), 1) => return Some((variable, value)),
+    let (name, values) =
+        (contents.name_of(block), definitions::read(report, contents, *given.first()?, block, Purpose::Start).values);
+    let number = |(variable, value)| if let Expr::Number(value) = value { Some((variable, value)) } else { None };
+    match (block.ids().zip(values).map(number).collect(), given.len()) {
+        (Some(numbers), 1) => return Some(numbers),
         (_, 1) => report.error(given[0], format!("an instance can only set `{name}` to a number")),
         _ => report.error(given[1], format!("an instance can only set the value of `{name}` at time 0, and only once")),
     }

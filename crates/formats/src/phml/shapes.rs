@@ -48,7 +48,7 @@ fn shape<'a>(contents: &'a Contents) -> Vec<Token<'a>> {
                         tokens.push(Token::Exponent(exponent.to_bits()));
                     }
                 }
-                Expr::Variable(id) | Expr::Delay { variable: id, .. } => {
+                Expr::Variable(id) | Expr::Rate(id) | Expr::Delay { variable: id, .. } => {
                     tokens.extend([Token::Leaf(discriminant(expr)), Token::Mention(id)]);
                 }
                 _ => tokens.push(Token::Leaf(discriminant(expr))),

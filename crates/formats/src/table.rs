@@ -1,0 +1,170 @@
+//! The one reader for tables, as people and programs save them.
+//!
+//! [`Text`] finds the encoding, the separator and the header, and keeps the cells as text. [`Numbers`] is a table of
+//! numbers, from such text or from ISD. Whatever could be read in two ways is refused, with its line.
+
+mod layout;
+mod notation;
+
+use std::path::Path;
+
+use blastema_diagnostics::{Location, Problem, Problems};
+use notation::Notation;
+
+/// A table with more faulty cells than this has one cause for them.
+const MOST_PROBLEMS: usize = 10;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Heading {
+    pub name: String,
+    /// Empty if none is given.
+    pub unit: String,
+}
+
+pub struct Text {
+    pub headings: Vec<Heading>,
+    pub rows: Vec<Row>,
+    file: Location,
+    notation: Notation,
+}
+
+pub struct Row {
+    pub line: u32,
+    /// Trimmed; one for each heading.
+    pub cells: Vec<String>,
+}
+
+#[derive(Debug)]
+pub struct Numbers {
+    /// At least one.
+    pub headings: Vec<Heading>,
+    /// Row by row.
+    pub values: Vec<f64>,
+    /// The line of each row; empty for a binary file.
+    pub lines: Vec<u32>,
+}
+
+impl Text {
+    /// `path` is for messages.
+    pub fn parse(path: &Path, bytes: &[u8]) -> Result<Self, Problem> {
+        let file = Location::whole_file(path);
+        let place = |(line, problem): (u32, Problem)| problem.at(Location { line, ..file.clone() });
+        let (headings, rows, separator) = layout::split(bytes).map_err(place)?;
+        let notation = Notation::of(&rows, separator).map_err(place)?;
+        Ok(Self { headings, rows, file, notation })
+    }
+
+    /// A cell as a number, in the notation of the whole table.
+    pub fn number(&self, row: &Row, column: usize) -> Result<f64, Problem> {
+        self.notation.read(&row.cells[column]).map_err(|problem| {
+            let message = format!("column `{}`: {}", self.headings[column].name, problem.message);
+            Problem { message, ..problem }.at(Location { line: row.line, ..self.file.clone() })
+        })
+    }
+}
+
+impl Numbers {
+    pub fn read(path: &Path) -> Result<Self, Problems> {
+        Self::parse(path, &crate::read_bytes(path)?, |_| true)
+    }
+
+    /// ISD or text, told by the content. Text columns that are not `wanted` may hold anything, and read as NaN; the
+    /// [time](Self::time_column) is always wanted.
+    pub fn parse(path: &Path, bytes: &[u8], wanted: impl Fn(&Heading) -> bool) -> Result<Self, Problems> {
+        if crate::isd::recognises(bytes) {
+            return Ok(crate::isd::parse(bytes).map_err(|cause| Problem::new(cause).at(Location::whole_file(path)))?);
+        }
+        let text = Text::parse(path, bytes)?;
+        let lines = text.rows.iter().map(|row| row.line).collect();
+        let mut numbers = Self { headings: text.headings.clone(), values: Vec::new(), lines };
+        let (time, mut problems) = (numbers.time_column(), Problems::default());
+        let wanted: Vec<bool> = text.headings.iter().enumerate().map(|(k, it)| k == time || wanted(it)).collect();
+        for row in &text.rows {
+            for (column, &wanted) in wanted.iter().enumerate() {
+                let number = wanted.then(|| problems.note(text.number(row, column))).flatten();
+                numbers.values.push(number.unwrap_or(f64::NAN));
+            }
+            if problems.0.len() >= MOST_PROBLEMS {
+                break;
+            }
+        }
+        problems.or(numbers)
+    }
+
+    pub fn rows(&self) -> impl Iterator<Item = &[f64]> {
+        self.values.chunks_exact(self.headings.len())
+    }
+
+    pub fn column(&self, column: usize) -> Vec<f64> {
+        self.rows().map(|row| row[column]).collect()
+    }
+
+    /// The column named `time`, or else the first.
+    pub fn time_column(&self) -> usize {
+        self.headings.iter().position(|heading| heading.name.eq_ignore_ascii_case("time")).unwrap_or(0)
+    }
+
+    /// The column with this name; failing that, with this name in another case.
+    pub fn find(&self, name: &str) -> Result<usize, Problem> {
+        let those = |test: &dyn Fn(&Heading) -> bool| -> Vec<usize> {
+            (0..self.headings.len()).filter(|&column| test(&self.headings[column])).collect()
+        };
+        let exact = those(&|heading| heading.name == name);
+        match (if exact.is_empty() { those(&|heading| heading.answers_to(name)) } else { exact })[..] {
+            [column] => Ok(column),
+            [] => {
+                let names: Vec<&str> = self.headings.iter().map(|heading| heading.name.as_str()).collect();
+                let listed = format!("its columns begin `{}`", names[..names.len().min(8)].join("`, `"));
+                Err(Problem::new(format!("the table has no column `{name}`")).help(listed).suggest(name, names))
+            }
+            _ => Err(Problem::new(format!("the table has several columns named `{name}`"))),
+        }
+    }
+
+    /// The times, which must be finite and never fall. `path` is for messages.
+    pub fn times(&self, path: &Path) -> Result<Vec<f64>, Problem> {
+        let times = self.finite_column(path, self.time_column())?;
+        match times.windows(2).position(|pair| pair[1] < pair[0]) {
+            Some(row) => {
+                let message = format!("the time falls from {} to {}", times[row], times[row + 1]);
+                Err(self.problem(path, row + 1, message).help("sort the rows by time, and put that column first"))
+            }
+            None if times.is_empty() => Err(Problem::new("the table has no rows").at(Location::whole_file(path))),
+            None => Ok(times),
+        }
+    }
+
+    pub fn finite_column(&self, path: &Path, column: usize) -> Result<Vec<f64>, Problem> {
+        let values = self.column(column);
+        match values.iter().position(|value| !value.is_finite()) {
+            Some(row) => Err(self.problem(path, row, format!("`{}` is {}", self.headings[column].name, values[row]))),
+            None => Ok(values),
+        }
+    }
+
+    fn problem(&self, path: &Path, row: usize, message: String) -> Problem {
+        match self.lines.get(row) {
+            Some(&line) => Problem::new(message).at(Location { file: path.into(), line }),
+            None => Problem::new(format!("row {}: {message}", row + 1)).at(Location::whole_file(path)),
+        }
+    }
+}
+
+impl Heading {
+    /// Splits `name (unit)` and `name [unit]`, but not `v[2]` or `[S]`.
+    fn parse(title: &str) -> Self {
+        let split = |open: char, close: char| {
+            let (name, unit) = title.strip_suffix(close)?.split_once(open)?;
+            let is_index = !name.ends_with(char::is_whitespace) && unit.bytes().all(|byte| byte.is_ascii_digit());
+            let is_name = name.ends_with([':', '.']) || name.trim().is_empty();
+            (!is_index && !is_name).then(|| Self { name: name.trim().into(), unit: unit.trim().into() })
+        };
+        split('(', ')').or_else(|| split('[', ']')).unwrap_or_else(|| Self { name: title.into(), unit: String::new() })
+    }
+
+    /// Whether `name` is this one's in any case, with or without the unit.
+    pub fn answers_to(&self, name: &str) -> bool {
+        let other = Self::parse(name);
+        self.name.to_lowercase() == other.name.to_lowercase() && (other.unit.is_empty() || other.unit == self.unit)
+    }
+}

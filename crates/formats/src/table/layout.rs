@@ -1,0 +1,171 @@
+//! From bytes to headings and rows: the encoding, the separator, and what stands above and below the table.
+
+use std::collections::BTreeMap;
+
+use blastema_diagnostics::Problem;
+use encoding_rs::{Encoding, UTF_16BE, UTF_16LE, WINDOWS_1252};
+
+use super::notation::looks_numeric;
+use super::{Heading, Row};
+
+/// A comma comes late, since it may be a decimal mark between the others. A space stands for any run of blanks.
+const SEPARATORS: [u8; 5] = *b"\t;|, ";
+const TIME_UNITS: [&str; 11] = ["s", "sec", "second", "seconds", "ms", "msec", "us", "µs", "min", "h", "d"];
+
+/// A line, or 0 for the whole file, and what is wrong on it.
+pub type Fault = (u32, Problem);
+
+/// The headings, the rows and the separator.
+pub fn split(bytes: &[u8]) -> Result<(Vec<Heading>, Vec<Row>, u8), Fault> {
+    let text = decode(bytes)?.replace("\r\n", "\n").replace('\r', "\n");
+    let divides = |(_, rows): &(u8, Vec<Row>)| {
+        let content = || rows.iter().filter(|row| !is_comment(row));
+        let with_numbers = || content().filter(|row| has_number(row));
+        let wide = |row: &&Row| row.cells.len() > 1;
+        match with_numbers().count() {
+            0 => 2 * content().filter(wide).count() > content().count(),
+            count => 2 * with_numbers().filter(wide).count() > count,
+        }
+    };
+    let mut attempts = SEPARATORS.into_iter().filter(|&separator| text.as_bytes().contains(&separator));
+    let found = attempts.find_map(|separator| Some((separator, records(&text, separator))).filter(divides));
+    let (separator, mut rows) = found.unwrap_or_else(|| (b',', records(&text, b',')));
+
+    let headings = take_header(&mut rows)?;
+    rows.retain(|row| !is_comment(row));
+    // A note under a table of numbers.
+    while headings.len() > 1
+        && rows.first().is_some_and(has_number)
+        && rows.pop_if(|row| row.cells.len() == 1 && row.cells[0].starts_with(char::is_alphabetic)).is_some()
+    {}
+    for row in &mut rows {
+        if row.cells.len() > headings.len() {
+            let (cells, columns) = (row.cells.len(), headings.len());
+            let problem = Problem::new(format!("the row has {cells} cells, but the header has {columns}"));
+            let help = "if its numbers have decimal commas, separate the cells with semicolons or quote them";
+            return Err((row.line, if separator == b',' { problem.help(help) } else { problem }));
+        }
+        row.cells.resize(headings.len(), String::new());
+    }
+    let headings = drop_filler_columns(headings, &mut rows);
+    Ok((headings, rows, separator))
+}
+
+fn decode(bytes: &[u8]) -> Result<String, Fault> {
+    let encoding = match bytes {
+        _ if Encoding::for_bom(bytes).is_some() => encoding_rs::UTF_8,
+        [1..=255, 0, 1..=255, 0, ..] => UTF_16LE,
+        [0, 1..=255, 0, 1..=255, ..] => UTF_16BE,
+        _ if str::from_utf8(bytes).is_ok() => encoding_rs::UTF_8,
+        _ => WINDOWS_1252,
+    };
+    // A byte-order mark overrides the encoding given.
+    let text = encoding.decode(bytes).0;
+    if text.contains('\0') || bytes.starts_with(b"PK\x03\x04") {
+        return Err((0, Problem::new("the file is neither text nor ISD").help("save the table as CSV")));
+    }
+    Ok(text.trim_start_matches('\u{feff}').trim_end_matches('\u{1a}').to_owned())
+}
+
+/// The records that are not blank, without their trailing empty cells.
+fn records(text: &str, separator: u8) -> Vec<Row> {
+    let row = |line: u64, cells: &mut dyn Iterator<Item = &str>| {
+        let unquoted = |cell: &str| {
+            let cell = cell.trim();
+            cell.strip_prefix('"').and_then(|cell| cell.strip_suffix('"')).unwrap_or(cell).trim().to_owned()
+        };
+        let mut cells: Vec<String> = cells.map(unquoted).collect();
+        while cells.pop_if(|cell| cell.is_empty()).is_some() {}
+        let is_directive = cells.len() == 1 && cells[0].to_lowercase().starts_with("sep=");
+        (!cells.is_empty() && !is_directive).then_some(Row { line: line as u32, cells })
+    };
+    if separator == b' ' {
+        return (1..)
+            .zip(text.lines())
+            .filter_map(|(line, text)| row(line, &mut words(text).iter().map(|w| &**w)))
+            .collect();
+    }
+    let mut builder = csv::ReaderBuilder::new();
+    let reader = builder.delimiter(separator).has_headers(false).flexible(true).from_reader(text.as_bytes());
+    // The text is valid and in memory, so reading cannot fail.
+    let rows = reader.into_records().flatten().filter_map(|record| {
+        let start = record.position()?;
+        let blank_lines = text.as_bytes()[start.byte() as usize..].iter().take_while(|&&byte| byte == b'\n').count();
+        row(start.line() + blank_lines as u64, &mut record.iter())
+    });
+    rows.collect()
+}
+
+/// Splits at blanks, but keeps a unit with the name before it and `#` with the name after it.
+fn words(line: &str) -> Vec<String> {
+    let mut words: Vec<String> = Vec::new();
+    for word in line.split_whitespace() {
+        match words.last_mut() {
+            Some(last) if last == "#" || word.starts_with(['(', '[']) => *last += &format!(" {word}"),
+            _ => words.push(word.into()),
+        }
+    }
+    words
+}
+
+fn is_comment(row: &Row) -> bool {
+    row.cells[0].starts_with('#')
+}
+
+fn has_number(row: &Row) -> bool {
+    row.cells.iter().any(|cell| looks_numeric(cell))
+}
+
+/// Removes the header and all above it. Of the rows of text as wide as the table that stand above the numbers, the
+/// last is the header, unless it gives the units of the one before.
+fn take_header(rows: &mut Vec<Row>) -> Result<Vec<Heading>, Fault> {
+    let mut widths = BTreeMap::<usize, usize>::new();
+    rows.iter().for_each(|row| *widths.entry(row.cells.len()).or_default() += 1);
+    let commonest = widths.into_iter().max_by_key(|&(_, count)| count);
+    let width = commonest.ok_or_else(|| (0, Problem::new("the file is empty")))?.0;
+    let is_data = |row: &Row| !is_comment(row) && has_number(row);
+    let is_header = |row: &Row| row.cells.len() >= width && !row.cells.iter().take(2).all(|cell| looks_numeric(cell));
+    let is_bracketed = |cell: &String| cell.is_empty() || cell.starts_with(['(', '[']) && cell.ends_with([')', ']']);
+    let is_units = |row: &Row| row.cells.iter().all(is_bracketed) || TIME_UNITS.contains(&row.cells[0].as_str());
+
+    let starts_table = |row: &Row| is_header(row) || row.cells.len() >= width.min(2) && looks_numeric(&row.cells[0]);
+    let first = rows.iter().position(starts_table).unwrap_or(0);
+    if !is_header(&rows[first]) {
+        // With a header that is too short, the rows say so themselves.
+        let above = first.checked_sub(1).filter(|&above| rows[above].cells.len() > 1);
+        let problem = Problem::new("the table has no header").help("name the columns in a row above the numbers");
+        let header = above.ok_or((rows[first].line, problem))?;
+        return Ok(rows.drain(..=header).next_back().map(|row| headings_of(&row)).unwrap_or_default());
+    }
+    let text_rows = rows[first + 1..].iter().position(is_data).unwrap_or(0);
+    let above_numbers = &rows[first..=first + text_rows];
+    let has_units = text_rows > 0 && is_units(&above_numbers[text_rows]);
+    let candidates = &above_numbers[..above_numbers.len() - usize::from(has_units)];
+    let plain = candidates.iter().rposition(|row| is_header(row) && !is_comment(row));
+    let header = plain.or_else(|| candidates.iter().rposition(is_header)).unwrap_or(0);
+    let mut headings = headings_of(&above_numbers[header]);
+    for (heading, unit) in headings.iter_mut().zip(&above_numbers[text_rows].cells).filter(|_| has_units) {
+        heading.unit = if is_bracketed(unit) && !unit.is_empty() { &unit[1..unit.len() - 1] } else { unit }.into();
+    }
+    rows.drain(..=first + if has_units { text_rows } else { header });
+    Ok(headings)
+}
+
+fn headings_of(row: &Row) -> Vec<Heading> {
+    row.cells.iter().map(|title| Heading::parse(title.trim_start_matches('#').trim())).collect()
+}
+
+/// Drops the untitled columns that are empty, or that count the rows as a data frame's index does.
+fn drop_filler_columns(headings: Vec<Heading>, rows: &mut [Row]) -> Vec<Heading> {
+    let is_filler = |(column, heading): (usize, &Heading)| {
+        let counts_from = |first: usize| (first..).zip(&*rows).all(|(n, row)| row.cells[column] == n.to_string());
+        let is_empty = || rows.iter().all(|row| row.cells[column].is_empty());
+        heading.name.is_empty() && (is_empty() || column == 0 && (counts_from(0) || counts_from(1)))
+    };
+    let filler: Vec<bool> = headings.iter().enumerate().map(is_filler).collect();
+    for row in rows {
+        let mut filler = filler.iter();
+        row.cells.retain(|_| filler.next() == Some(&false));
+    }
+    headings.into_iter().zip(filler).filter(|(_, filler)| !filler).map(|(heading, _)| heading).collect()
+}
