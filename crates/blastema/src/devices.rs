@@ -3,6 +3,7 @@
 use std::num::NonZeroUsize;
 use std::str::FromStr;
 
+use blastema_compiler::Plan;
 use blastema_cpu::Cpu;
 use blastema_cuda::Gpu;
 use blastema_device::{Device, DeviceError, Place};
@@ -12,7 +13,7 @@ use blastema_kernel::Kernel;
 use blastema_virtual::Monitor;
 
 use crate::estimate::{Work, statements};
-use crate::{Checkpoints, Error, Job, Protection};
+use crate::{Checkpoints, Cluster, Error, Job, Protection};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum DeviceChoice {
@@ -63,6 +64,7 @@ pub struct DeviceRequest {
     /// If present, the run computes in worker processes.
     pub protection: Option<Protection>,
     pub checkpoints: Option<Checkpoints>,
+    pub cluster: Cluster,
 }
 
 impl DeviceRequest {
@@ -79,7 +81,7 @@ impl DeviceRequest {
     ) -> Result<T, Error> {
         let mut refusals = Problems::default();
         for candidate in self.candidates(demand) {
-            let outcome = match self.open_for(demand, candidate) {
+            let outcome = match self.open_for(demand, self.cluster.own_device(candidate)) {
                 Ok(Some(opened)) => attempt(opened, &refusals)?,
                 Ok(None) => continue,
                 Err(error) => Attempt::Unfit(Problem::new(error.to_string())),
@@ -152,8 +154,8 @@ pub(crate) struct Opened {
 pub(crate) struct Demand<'a> {
     pub work: Work,
     pub kernels: &'a [Kernel],
-    /// Where an injected fault strikes.
-    pub first_state: &'a [Place],
+    /// Where an injected fault strikes; `None` if that is on another rank.
+    pub first_state: Option<&'a [Place]>,
     /// The last step of a run whose launches take many steps; otherwise 0.
     pub loops_until: u64,
 }
@@ -165,19 +167,20 @@ pub(crate) enum Attempt<T> {
 }
 
 impl Job {
-    pub(crate) fn demand(&self) -> Demand<'_> {
-        let (plan, loops_until) = (&self.plan, if self.plan.loops { self.steps } else { 0 });
-        Demand { work: work(self), kernels: &plan.kernels, first_state: &plan.first_state, loops_until }
+    pub(crate) fn demand<'a>(&self, plan: &'a Plan) -> Demand<'a> {
+        let loops_until = if plan.loops { self.steps } else { 0 };
+        let first_state = Some(&plan.first_state[..]).filter(|own| !own.is_empty() || self.plan.first_state.is_empty());
+        Demand { work: work(self, plan), kernels: &plan.kernels, first_state, loops_until }
     }
 }
 
-fn work(job: &Job) -> Work {
+fn work(job: &Job, plan: &Plan) -> Work {
     Work {
         steps: job.steps as f64,
-        operations_per_step: job.plan.operations_per_step(),
-        launches_per_step: job.plan.launches_per_step(),
+        operations_per_step: plan.operations_per_step(),
+        launches_per_step: plan.launches_per_step(),
         rows: job.schedule().row_every.map_or(0, |every| job.steps / every) as f64,
-        width: job.study.model.classes.iter().map(|class| class.instances).max().unwrap_or(1) as f64,
-        statements: statements(&job.plan.kernels),
+        width: plan.classes.iter().map(|class| class.slots.owned_count().max(1)).max().unwrap_or(1) as f64,
+        statements: statements(&plan.kernels),
     }
 }

@@ -7,8 +7,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use blastema_checkpoint::{Identity, Start, Store};
-use blastema_device::{Device, Span};
+use blastema_checkpoint::{Identity, Part, Start, Store};
+use blastema_cluster::Communicator;
+use blastema_device::{Device, Portion, Span};
 use blastema_diagnostics::Problem;
 
 use crate::{Error, Event, Listener};
@@ -41,12 +42,27 @@ impl From<blastema_checkpoint::Error> for Error {
     }
 }
 
+/// What a checkpoint holds.
+pub(crate) enum State<'a> {
+    Whole(&'a mut dyn Device, Vec<Span>),
+    /// One of several ranks', all of which make the same calls.
+    Divided(&'a mut dyn Device, Vec<Portion>),
+}
+
+impl<'a> From<(&'a mut dyn Device, Vec<Span>)> for State<'a> {
+    fn from((device, spans): (&'a mut dyn Device, Vec<Span>)) -> Self {
+        Self::Whole(device, spans)
+    }
+}
+
 /// A run's checkpoints. Without [`Checkpoints`] it does nothing, so that a run needs no second path.
 pub(crate) struct Keeper(Option<Active>);
 
 struct Active {
     asked: Checkpoints,
-    store: Store,
+    ranks: Communicator,
+    /// The leader's.
+    store: Option<Store>,
     /// The step of the last checkpoint.
     saved: Option<u64>,
     due: Instant,
@@ -58,22 +74,36 @@ impl Keeper {
         asked: Option<&Checkpoints>,
         identity: impl FnOnce() -> blastema_checkpoint::Result<Identity>,
     ) -> Result<Self, Error> {
+        Self::among(&Communicator::default(), asked, identity)
+    }
+
+    /// The same for one of several ranks. The leader holds the folder and decides when to save.
+    pub fn among(
+        ranks: &Communicator,
+        asked: Option<&Checkpoints>,
+        identity: impl FnOnce() -> blastema_checkpoint::Result<Identity>,
+    ) -> Result<Self, Error> {
         let Some(asked) = asked.cloned() else { return Ok(Self(None)) };
-        let store = Store::open(&asked.folder, identity()?, if asked.resume { Start::Resume } else { Start::Afresh })?;
-        Ok(Self(Some(Active { asked, store, saved: None, due: Instant::now() + USUAL_INTERVAL })))
+        let start = if asked.resume { Start::Resume } else { Start::Afresh };
+        let store = ranks.leads().then(|| Store::open(&asked.folder, identity()?, start)).transpose()?;
+        Ok(Self(Some(Active { asked, ranks: ranks.clone(), store, saved: None, due: Instant::now() + USUAL_INTERVAL })))
+    }
+
+    fn store(&mut self) -> Option<&mut Store> {
+        self.0.as_mut()?.store.as_mut()
     }
 
     /// Overwrites the state with the checkpoint to resume from, if there is one, and returns its step.
-    pub fn restore(
+    pub fn restore<'a>(
         &mut self,
-        state: (&mut dyn Device, Vec<Span>),
+        state: impl Into<State<'a>>,
         listener: &mut dyn Listener,
     ) -> Result<Option<u64>, Error> {
-        let Some(Active { asked, store, saved, .. }) = &mut self.0 else { return Ok(None) };
-        let damaged = store.damaged().iter().filter(|_| asked.resume);
+        let Some(Active { asked, ranks, store, saved, .. }) = &mut self.0 else { return Ok(None) };
+        let damaged = store.iter().flat_map(Store::damaged).filter(|_| asked.resume);
         let mut warnings: Vec<String> =
             damaged.map(|path| format!("`{}` is damaged and is not used", path.display())).collect();
-        warnings.extend(store.other_release().map(|release| {
+        warnings.extend(store.as_ref().and_then(Store::other_release).map(|release| {
             format!(
                 "the checkpoint is from Blastema {release}, so the last bits may differ from those of an unbroken run"
             )
@@ -81,18 +111,35 @@ impl Keeper {
         for warning in warnings {
             listener.event(Event::Warning(&Problem::new(warning))).map_err(Error::Listener)?;
         }
-        *saved = store.begin(state.0, &state.1)?;
+        *saved = match state.into() {
+            State::Whole(device, spans) => store.as_mut().map_or(Ok(None), |store| store.begin(device, &spans))?,
+            State::Divided(device, portions) => {
+                let source = ranks.broadcast(|| store.as_ref().and_then(Store::source))?;
+                source.iter().try_for_each(|source| source.restore(device, &portions))?;
+                // Nothing is dropped from the folder until every rank has what it needs.
+                ranks.gather(())?;
+                store.as_mut().map(Store::begin_restored).transpose()?;
+                source.map(|source| source.step)
+            }
+        };
         Ok(*saved)
     }
 
     /// Hands over all the records from before the checkpoint.
     pub fn replay(&mut self, receive: impl FnMut(&[u8]) -> Result<(), Error>) -> Result<(), Error> {
-        self.0.as_mut().map_or(Ok(()), |active| active.store.replay(receive)?)
+        self.store().map_or(Ok(()), |store| store.replay(receive)?)
     }
 
     /// Notes a piece of output, for a resumed run to write again.
     pub fn record(&mut self, record: impl FnOnce() -> Vec<u8>) -> Result<(), Error> {
-        self.0.as_mut().map_or(Ok(()), |active| Ok(active.store.record(&record())?))
+        self.store().map_or(Ok(()), |store| Ok(store.record(&record())?))
+    }
+
+    /// Ctrl-C on a pipeline also ends the reader of the rows. That must not cost the checkpoint, which has them all.
+    pub fn excuse(&self, written: io::Result<()>) -> io::Result<()> {
+        let interrupted = self.0.as_ref().is_some_and(|active| active.asked.interrupted.load(Ordering::Relaxed));
+        written
+            .or_else(|error| if interrupted && error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })
     }
 
     /// The step after `step` at which the run must call [`Self::keep`], at the latest.
@@ -108,14 +155,25 @@ impl Keeper {
     }
 
     /// Saves a checkpoint if one is due after `step` of `steps`, and ends the run if it has been interrupted.
-    pub fn keep(&mut self, step: u64, steps: u64, state: (&mut dyn Device, Vec<Span>)) -> Result<(), Error> {
+    pub fn keep<'a>(&mut self, step: u64, steps: u64, state: impl Into<State<'a>>) -> Result<(), Error> {
         let due = self.is_due();
-        let Some(Active { asked, store, saved, due: next }) = &mut self.0 else { return Ok(()) };
-        let (interrupted, finished) = (asked.interrupted.load(Ordering::Relaxed), step >= steps);
+        let Some(Active { asked, ranks, store, saved, due: next }) = &mut self.0 else { return Ok(()) };
+        let (due, interrupted) = ranks.broadcast(|| (due, asked.interrupted.load(Ordering::Relaxed)))?;
+        let finished = step >= steps;
         let on_interval = asked.every.is_some_and(|every| step % every == 0);
         if (due || interrupted || finished || on_interval) && *saved != Some(step) {
             let began = Instant::now();
-            store.save(step, finished, state.0, &state.1)?;
+            match state.into() {
+                State::Whole(device, spans) => {
+                    store.iter_mut().try_for_each(|store| store.save(step, finished, device, &spans))?
+                }
+                State::Divided(device, portions) => {
+                    let parts = ranks.gather(Part::write(&asked.folder, step, ranks.rank(), device, &portions)?)?;
+                    store
+                        .as_mut()
+                        .map_or(Ok(()), |store| store.save_parts(step, finished, device, &portions, parts))?;
+                }
+            }
             (*saved, *next) = (Some(step), Instant::now() + USUAL_INTERVAL.max(began.elapsed() * INTERVAL_PER_COST));
         }
         if interrupted && !finished {

@@ -41,11 +41,10 @@ pub(crate) fn measure(
     }
     for ((class, variable), owners) in owners {
         let per_cell = study.instances_per_cell(class);
-        simulation.values(class, variable, |_, first, values| {
+        simulation.values(class, variable, |first, values| {
             for (instance, value) in (first..).zip(values).filter(|(id, _)| !failed_cells.contains(&(id / per_cell))) {
                 owners.get(&(instance % per_cell)).into_iter().flatten().for_each(|index| tallies[*index].add(*value));
             }
-            Ok(())
         })?;
     }
     Ok(recorded.iter().zip(tallies).map(|(recorded, tally)| (recorded.name.clone(), tally.spread())).collect())
@@ -53,7 +52,7 @@ pub(crate) fn measure(
 
 /// Values arrive in the order of their ids, so the sum is the same on every device.
 #[derive(Clone, Copy)]
-struct Tally {
+pub(crate) struct Tally {
     min: f64,
     max: f64,
     sum: f64,
@@ -61,15 +60,15 @@ struct Tally {
 }
 
 impl Tally {
-    const EMPTY: Self = Self { min: f64::INFINITY, max: f64::NEG_INFINITY, sum: 0.0, count: 0.0 };
+    pub const EMPTY: Self = Self { min: f64::INFINITY, max: f64::NEG_INFINITY, sum: 0.0, count: 0.0 };
 
-    fn add(&mut self, value: f64) {
+    pub fn add(&mut self, value: f64) {
         self.min = std::cmp::min_by(self.min, value, f64::total_cmp);
         self.max = std::cmp::max_by(self.max, value, f64::total_cmp);
         (self.sum, self.count) = (self.sum + value, self.count + 1.0);
     }
 
-    fn spread(self) -> Spread {
+    pub fn spread(self) -> Spread {
         match self.sum / self.count {
             mean if mean.is_nan() => Spread { min: mean, mean, max: mean },
             mean => Spread { min: self.min, mean: mean.max(self.min).min(self.max), max: self.max },

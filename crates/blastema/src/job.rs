@@ -6,7 +6,10 @@ use std::time::Instant;
 use blastema_compiler::{Plan, Request};
 use blastema_diagnostics::{Problem, Problems};
 use blastema_experiment::{Experiment, Options, Purpose, Study};
+use blastema_kernel::Kernel;
+use blastema_model::{Method, Model};
 
+use crate::adaptive::Adaptive;
 use crate::finals;
 
 /// Stands in where a model is only inspected and no step is known.
@@ -19,6 +22,8 @@ pub struct Job {
     pub(crate) request: Request,
     pub(crate) plan: Plan,
     pub(crate) steps: u64,
+    /// If present, it does the work, and the plan is empty.
+    pub(crate) adaptive: Option<Adaptive>,
     pub(crate) loading_seconds: f64,
     /// The values and the seed given outside the input files.
     pub(crate) overrides: String,
@@ -34,6 +39,8 @@ pub enum Stage {
     Kernels,
     /// The buffers and the launches of a step
     Schedule,
+    /// What each rank would own, exchange and launch
+    Partition,
     /// The C that the CPU back end compiles
     C,
     /// The CUDA that the GPU back end compiles
@@ -47,6 +54,12 @@ impl Job {
         let set = options.set.iter().map(|equation| format!("{}={}", equation.name, equation.formula.value));
         let overrides = set.chain(options.seed.map(|seed| format!("seed {seed}"))).collect::<Vec<_>>().join(" ");
         let (study, inputs) = study(path, options, purpose)?;
+        let job = Self::of_study(study, purpose)?;
+        Ok(Self { loading_seconds: began.elapsed().as_secs_f64(), overrides, inputs, ..job })
+    }
+
+    pub(crate) fn of_study(study: Study, purpose: Purpose) -> Result<Self, Problems> {
+        let began = Instant::now();
         let step = study.timing.step.unwrap_or(NOMINAL_STEP);
         let steps = match study.timing.length.filter(|_| study.timing.step.is_some()) {
             Some(length) => blastema_engine::step_count(study.model.clock, length, step)
@@ -56,16 +69,23 @@ impl Job {
         let probes = study.columns.iter().map(|column| column.probe).collect();
         let request =
             Request { method: study.timing.method, step, probes, summaries: finals::variables(&study), optimise: true };
-        let plan = blastema_compiler::compile(&study.model, &request)?;
+        let adaptive = (request.method == Method::Adaptive).then(|| Adaptive::compile(&study)).transpose()?;
+        let plan = if adaptive.is_some() {
+            let nothing = Request { method: Method::Euler, probes: vec![], summaries: vec![], ..request.clone() };
+            blastema_compiler::compile(&Model::default(), &nothing)?
+        } else {
+            blastema_compiler::compile(&study.model, &request)?
+        };
         Ok(Self {
             study,
             purpose,
             request,
             plan,
             steps,
+            adaptive,
             loading_seconds: began.elapsed().as_secs_f64(),
-            overrides,
-            inputs,
+            overrides: String::new(),
+            inputs: Vec::new(),
         })
     }
 
@@ -79,13 +99,21 @@ impl Job {
         &self.inputs
     }
 
-    /// The text may change in any release.
-    pub fn emit(&self, stage: Stage) -> Result<String, Problems> {
-        let kernels = &self.plan.kernels;
+    pub(crate) fn kernels(&self) -> &[Kernel] {
+        self.adaptive.as_ref().map_or(&self.plan.kernels, Adaptive::kernels)
+    }
+
+    /// The text may change in any release. `ranks` is for [`Stage::Partition`].
+    pub fn emit(&self, stage: Stage, ranks: usize) -> Result<String, Problems> {
+        if let Some(text) = self.adaptive.as_ref().and_then(|adaptive| adaptive.emit(stage)) {
+            return Ok(text);
+        }
+        let kernels = self.kernels();
         Ok(match stage {
             Stage::Equations => blastema_compiler::equations(&self.study.model, &self.request)?,
             Stage::Kernels => kernels.iter().map(|kernel| format!("{kernel}\n")).collect(),
             Stage::Schedule => self.plan.to_string(),
+            Stage::Partition => self.describe_partition(ranks.max(1))?,
             Stage::C => blastema_cpu::source(kernels),
             Stage::Cuda => blastema_cuda::source(kernels),
         })

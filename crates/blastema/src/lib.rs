@@ -17,6 +17,7 @@
 //!
 //! Expressions are walked recursively, so call this library from a thread with [`STACK_BYTES`] of stack.
 
+mod adaptive;
 mod csv;
 mod devices;
 mod durable;
@@ -27,12 +28,16 @@ mod job;
 mod listing;
 mod outputs;
 mod protection;
+mod ranks;
 mod remd;
 mod run;
+mod sedml;
 mod serving;
+mod sharing;
 mod stepping;
 mod summary;
 
+pub use blastema_cluster::Communicator;
 pub use blastema_diagnostics::{Problem, Problems};
 pub use blastema_experiment::{
     Amount, Column, Equation, Formula, Given, Interval, Options, Purpose, Record, Study, method_named,
@@ -43,9 +48,12 @@ pub use durable::Checkpoints;
 pub use job::{Job, Stage};
 pub use outputs::{Output, Outputs, run_to_files};
 pub use protection::{Protection, TestFault};
-pub use remd::{RemdSummary, remd_to_files};
+pub use ranks::{Cluster, ExchangeMethod, conclude, join_ranks};
+pub use remd::{RemdSummary, inspect_remd, remd_to_files};
 pub use run::{Error, Event, Listener, Table};
+pub use sedml::{Simulations, SimulationsSummary};
 pub use serving::{credentials_folder, run_worker};
+pub use sharing::Exchanged;
 pub use summary::{Faults, Spread, Summary};
 
 /// Enough for the deepest expressions that the readers accept.

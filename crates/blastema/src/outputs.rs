@@ -9,12 +9,15 @@ use serde::Serialize;
 
 use crate::csv::CsvWriter;
 use crate::files::{Destination, cannot_write};
+use crate::sharing::write_trace;
 use crate::{DeviceRequest, Error, Event, Job, Listener, Summary};
 
 #[derive(Clone, Debug, Default)]
 pub struct Outputs {
     pub traces: Option<Output>,
     pub summary: Option<Output>,
+    /// For the timelines of a run that is [traced](crate::Cluster::traced).
+    pub timelines: Option<PathBuf>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -42,15 +45,23 @@ pub fn run_to_files(
     on_event: &mut dyn FnMut(Event),
 ) -> Result<Summary, Error> {
     let mut problems = Problems::default();
-    let targets = Targets::new(outputs, &mut problems);
     let purpose = if outputs.traces.is_some() { Purpose::Traces } else { Purpose::Summary };
+    let outputs = if device.cluster.ranks.leads() { outputs } else { &Outputs::default() };
+    let targets = Targets::new(outputs, &mut problems);
+    let timelines = outputs.timelines.as_ref().and_then(|path| problems.note(Destination::new(path)));
     let Some(job) = problems.note(Job::load(input, options, purpose)) else { return Err(problems.into()) };
-    targets.check_distinct(job.inputs(), [], &mut problems);
+    targets.check_distinct(job.inputs(), &timelines, &mut problems);
     problems.or(())?;
     job.study().warnings.0.iter().for_each(|warning| on_event(Event::Warning(warning)));
 
     let titles = || job.study().columns.iter().map(|column| column.title.clone()).collect();
-    targets.fill(outputs.traces.is_some().then(titles), on_event, |listener| job.run(device, listener))
+    let summary =
+        targets.fill(outputs.traces.is_some().then(titles), on_event, |listener| job.run(device, listener))?;
+    if let Some(destination) = timelines {
+        let written = destination.create().and_then(|file| write_trace(&summary.timelines, file));
+        written.and_then(|()| destination.finish()).map_err(|error| cannot_write(&destination.shown, &error))?;
+    }
+    Ok(summary)
 }
 
 /// The outputs that every kind of run has, with their files checked.
@@ -167,6 +178,7 @@ impl Recorder<'_> {
                 Ok(summary) => return Ok(summary),
                 Err(Error::Failed(problems)) => problems,
                 Err(Error::Listener(error)) => cannot_write(&destination.shown, &error).into(),
+                Err(stopped @ Error::Stopped(_)) => return Err(stopped),
             };
         if let (true, Some(partial), Some(last)) = (started, &destination.partial, problems.0.last_mut()) {
             let kept = format!("the rows so far are in `{}`", partial.display());

@@ -110,7 +110,7 @@ impl Protection {
         &self,
         request: &DeviceRequest,
         candidate: DeviceChoice,
-        first_state: &[Place],
+        first_state: Option<&[Place]>,
     ) -> Result<VirtualDevice, DeviceError> {
         let Layout { mut workers, mut spares, unused } = self.layout();
         for endpoint in unused {
@@ -138,7 +138,8 @@ impl Protection {
             credentials: credentials.map_err(|problem| DeviceError::Unavailable(problem.message))?,
             checkpoint_every: self.checkpoint_every,
             allow_degraded: self.allow_degraded,
-            injections: self.faults.iter().map(|fault| fault.aimed_at(first_state)).collect::<Result<_, _>>()?,
+            injections: (self.faults.iter().filter_map(|fault| Some(fault.aimed_at(first_state?))))
+                .collect::<Result<_, _>>()?,
             ..Options::local(self.worker.clone(), &request.choice.to_string(), 0, 0, self.log.clone())
         })
     }

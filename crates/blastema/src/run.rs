@@ -3,16 +3,17 @@
 use std::io;
 use std::time::Instant;
 
+use blastema_compiler::Plan;
 use blastema_device::{DeviceError, DeviceInfo, DeviceKind};
 use blastema_diagnostics::{Problem, Problems};
-use blastema_engine::{Failure, RunError, Schedule, Simulation};
+use blastema_engine::{Cooperation, Failure, RunError, Schedule, Simulation};
 use blastema_experiment::Purpose;
 use indicatif::DecimalBytes;
 use rustc_hash::FxHashSet;
 
 use crate::devices::{Attempt, Opened};
 use crate::durable::Keeper;
-use crate::{DeviceRequest, Faults, Job, Summary, finals};
+use crate::{Cluster, DeviceRequest, Exchanged, Faults, Job, Summary, finals};
 
 /// How many failed cells are described one by one.
 const FAILURES_SHOWN: usize = 5;
@@ -25,6 +26,9 @@ pub enum Error {
     /// The listener's own error.
     #[error("cannot write the output: {0}")]
     Listener(io::Error),
+    /// Another rank failed. [`crate::conclude`] puts its error in the place of this one.
+    #[error("rank {0} has stopped")]
+    Stopped(usize),
 }
 
 impl From<Problem> for Error {
@@ -87,16 +91,32 @@ pub(crate) fn announce(
     listener.event(Event::Started { device, steps }).map_err(Error::Listener)
 }
 
+/// What one rank runs.
+struct Part<'a> {
+    plan: &'a Plan,
+    cluster: &'a Cluster,
+    began: Instant,
+}
+
 impl Job {
-    /// A population in which only some cells fail runs to its end; see [`Summary::failed_cells`].
+    /// A population in which only some cells fail runs to its end; see [`Summary::failed_cells`]. Of several ranks,
+    /// only the leader gets the rows and the whole summary.
     pub fn run(&self, request: DeviceRequest, listener: &mut dyn Listener) -> Result<Summary, Error> {
         if self.purpose == Purpose::Inspection {
             return Err(Problem::new("a job that was loaded for inspection cannot run").into());
         }
         let began = Instant::now();
-        let mut keeper = Keeper::open(request.checkpoints.as_ref(), || self.identity())?;
-        request.on_first_fit(&self.demand(), |opened, refusals| {
-            self.run_on(opened, began, refusals, &mut keeper, listener)
+        request.on_each_rank(listener, |request, listener| {
+            if let Some(adaptive) = &self.adaptive {
+                return adaptive.run(self, request, listener);
+            }
+            let cluster = &request.cluster;
+            let mut keeper = Keeper::among(&cluster.ranks, request.checkpoints.as_ref(), || self.identity())?;
+            let share = self.own_share(cluster)?;
+            let part = Part { plan: share.as_ref().unwrap_or(&self.plan), cluster, began };
+            request.on_first_fit(&self.demand(part.plan), |opened, refusals| {
+                self.run_on(opened, &part, refusals, &mut keeper, listener)
+            })
         })
     }
 
@@ -113,23 +133,28 @@ impl Job {
     fn run_on(
         &self,
         Opened { mut device, monitor, stops }: Opened,
-        began: Instant,
+        &Part { plan, cluster, began }: &Part,
         refusals: &Problems,
         keeper: &mut Keeper,
         listener: &mut dyn Listener,
     ) -> Result<Attempt<Summary>, Error> {
         let info = device.info();
-        if let Some(free) = info.free_bytes.filter(|free| self.plan.bytes() > *free) {
-            return Ok(Attempt::Unfit(self.too_large(&info, free)));
+        if let Some(free) = info.free_bytes.filter(|free| plan.bytes() > *free) {
+            return Ok(Attempt::Unfit(self.too_large(plan, &info, free)));
         }
-        let mut simulation = match Simulation::new(&self.plan, device.as_mut()) {
+        let ranks = &cluster.ranks;
+        let cooperation =
+            Cooperation { ranks: ranks.clone(), transfer: cluster.exchange.transfer(), traced: cluster.traced };
+        let mut simulation = match Simulation::among(plan, device.as_mut(), cooperation) {
             Ok(simulation) => simulation,
-            Err(RunError::Device(error)) if !matches!(error, DeviceError::Invalid(_)) => {
+            Err(error) if monitor.counts().detected > 0 => return Err(self.explain(error)),
+            // A rank that may have spoken to the others cannot start again.
+            Err(RunError::Device(error)) if ranks.is_alone() && !matches!(error, DeviceError::Invalid(_)) => {
                 return Ok(Attempt::Unfit(Problem::new(error.to_string())));
             }
             Err(error) => return Err(self.explain(error)),
         };
-        let resumed_from = keeper.restore(simulation.state(), listener)?;
+        let resumed_from = keeper.restore(self.state(&mut simulation)?, listener)?;
         resumed_from.map_or(Ok(()), |step| simulation.skip_to(step)).map_err(|error| self.explain(error))?;
         announce(&info, self.steps, refusals, listener)?;
 
@@ -138,30 +163,34 @@ impl Job {
         self.take_steps(&mut simulation, &stops, keeper, listener)?;
         let stepping_s = stepping.elapsed().as_secs_f64();
 
+        let timelines = simulation.timelines().map_err(|error| self.explain(error))?;
         let failures = simulation.failures().map_err(|error| self.explain(error))?;
         let failed_cells = self.report_failures(&failures, listener)?;
-        let finals = finals::measure(&self.study, &mut simulation, &failed_cells);
+        let finals =
+            finals::measure(&self.study, &mut simulation, &failed_cells).map_err(|error| self.explain(error))?;
         Ok(Attempt::Done(Summary {
             format: Summary::FORMAT,
             device: info.to_string(),
-            ranks: 1,
+            ranks: ranks.size() as u32,
             method: self.request.method.name(),
             step: self.request.step,
             steps: self.steps,
             setup_s,
             stepping_s,
             digest: simulation.digest().map_err(|error| self.explain(error))?,
-            faults: Faults::from(monitor.counts()),
+            faults: Faults::from(monitor.counts()).over(ranks)?,
             resumed_from: resumed_from.unwrap_or(0),
             cells: self.study.cells,
             failed_cells: failed_cells.len() as u64,
             states: self.study.model.state_count(),
-            finals: finals.map_err(|error| self.explain(error))?,
+            finals,
+            exchange: Exchanged::measure(plan, &simulation)?,
+            timelines,
         }))
     }
 
-    fn too_large(&self, device: &DeviceInfo, free: u64) -> Problem {
-        let (needed, cells) = (self.plan.bytes(), self.study.cells);
+    fn too_large(&self, plan: &Plan, device: &DeviceInfo, free: u64) -> Problem {
+        let (needed, cells) = (plan.bytes(), self.study.cells);
         let memory = if device.kind == DeviceKind::Gpu { "the GPU" } else { "this machine" };
         let problem =
             Problem::new(format!("the run needs {} of memory, more than {memory} has free", DecimalBytes(needed)));
@@ -172,32 +201,16 @@ impl Job {
         }
     }
 
-    /// The cells that failed, unless all did.
     fn report_failures(&self, failures: &[Failure], listener: &mut dyn Listener) -> Result<FxHashSet<u64>, Error> {
-        let (mut cells, mut shown) = (FxHashSet::default(), Problems::default());
-        for failure in failures {
-            if cells.insert(self.study.cell_of(failure.probe)) && cells.len() <= FAILURES_SHOWN {
-                shown.push(self.describe(failure));
-            }
-        }
-        match cells.len() as u64 {
-            0 => return Ok(cells),
-            count if count == self.study.cells => {
-                shown.push(Problem::new(format!("all {count} cells failed")));
-                return Err(shown.into());
-            }
-            count => shown.push(Problem::new(format!("{count} of {} cells failed", self.study.cells))),
-        }
-        for problem in shown.0 {
-            listener.event(Event::Warning(&Problem { help: None, ..problem })).map_err(Error::Listener)?;
-        }
-        Ok(cells)
+        let failures = failures.iter().map(|failure| (self.study.cell_of(failure.probe), || self.describe(failure)));
+        summarise_failures(self.study.cells, failures, listener)
     }
 
     pub(crate) fn explain(&self, error: RunError) -> Error {
         match error {
             RunError::Device(error) => Problem::new(error.to_string()).into(),
             RunError::Output(error) => Error::Listener(error),
+            RunError::Ranks(error) => error.into(),
             RunError::NonFinite(failure) => self.describe(&failure).into(),
         }
     }
@@ -219,4 +232,31 @@ impl Job {
         };
         Problem::new(message).help(help).at(study.model.class(probe.class).variable(probe.variable).location.clone())
     }
+}
+
+/// Tells of failures, each with its cell. Returns the cells that failed, unless all did.
+pub(crate) fn summarise_failures(
+    all: u64,
+    failures: impl Iterator<Item = (u64, impl FnOnce() -> Problem)>,
+    listener: &mut dyn Listener,
+) -> Result<FxHashSet<u64>, Error> {
+    let (mut cells, mut shown) = (FxHashSet::default(), Problems::default());
+    for (cell, describe) in failures {
+        if cells.insert(cell) && cells.len() <= FAILURES_SHOWN {
+            shown.push(describe());
+        }
+    }
+    match cells.len() as u64 {
+        0 => return Ok(cells),
+        _ if all == 1 => return Err(shown.into()),
+        count if count == all => {
+            shown.push(Problem::new(format!("all {count} cells failed")));
+            return Err(shown.into());
+        }
+        count => shown.push(Problem::new(format!("{count} of {all} cells failed"))),
+    }
+    for problem in shown.0 {
+        listener.event(Event::Warning(&Problem { help: None, ..problem })).map_err(Error::Listener)?;
+    }
+    Ok(cells)
 }

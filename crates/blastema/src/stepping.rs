@@ -5,7 +5,7 @@ use std::io;
 use blastema_checkpoint::Identity;
 use blastema_engine::{Observer, Schedule, Simulation};
 
-use crate::durable::{Keeper, replay_row, row_record};
+use crate::durable::{Keeper, State, replay_row, row_record};
 use crate::{Error, Event, Job, Listener};
 
 struct Relay<'a> {
@@ -18,11 +18,14 @@ struct Relay<'a> {
 impl Observer for Relay<'_> {
     fn row(&mut self, time: f64, values: &[f64]) -> io::Result<()> {
         self.failure = self.keeper.record(|| row_record(time, values)).err();
-        if self.failure.is_some() { Err(io::ErrorKind::Other.into()) } else { self.listener.row(time, values) }
+        if self.failure.is_some() {
+            return Err(io::ErrorKind::Other.into());
+        }
+        self.keeper.excuse(self.listener.row(time, values))
     }
 
     fn progress(&mut self, step: u64) -> io::Result<()> {
-        self.listener.event(Event::Progress { step })
+        self.keeper.excuse(self.listener.event(Event::Progress { step }))
     }
 
     fn wants_pause(&mut self) -> bool {
@@ -46,6 +49,14 @@ impl Job {
         Ok(identity)
     }
 
+    pub(crate) fn state<'s>(&self, simulation: &'s mut Simulation) -> Result<State<'s>, Error> {
+        if simulation.ranks().is_alone() {
+            return Ok(simulation.state().into());
+        }
+        let (device, portions) = simulation.portions().map_err(|error| self.explain(error))?;
+        Ok(State::Divided(device, portions))
+    }
+
     /// Writes again the rows from before a checkpoint, and takes the remaining steps. No launch runs past one of `stops`.
     pub(crate) fn take_steps(
         &self,
@@ -66,7 +77,7 @@ impl Job {
             let step = simulation.step();
             // A run of no steps has nothing to resume, and its only row would come twice.
             if step > 0 {
-                keeper.keep(step, self.steps, simulation.state())?;
+                keeper.keep(step, self.steps, self.state(simulation)?)?;
             }
             if step >= self.steps {
                 return Ok(());

@@ -1,7 +1,10 @@
 //! What a run reports about itself.
 
+use blastema_engine::Interval;
 use blastema_virtual::Counts;
-use serde::{Serialize, Serializer};
+use serde::{Deserialize, Serialize, Serializer};
+
+use crate::Exchanged;
 
 /// The content of `--summary`. A number that is not finite is written as `null`.
 #[derive(Clone, Debug, Serialize)]
@@ -28,13 +31,19 @@ pub struct Summary {
     /// For each recorded variable, over all cells.
     #[serde(rename = "final", serialize_with = "as_map")]
     pub finals: Vec<(String, Spread)>,
+    /// If there are several ranks.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub exchange: Option<Exchanged>,
+    /// By rank; empty unless the run was [traced](crate::Cluster::traced).
+    #[serde(skip)]
+    pub timelines: Vec<Vec<Interval>>,
 }
 
 impl Summary {
     pub const FORMAT: u32 = 1;
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Faults {
     pub detected: u64,
     pub rollbacks: u64,

@@ -9,6 +9,7 @@
 
 mod identity;
 mod journal;
+mod parts;
 mod snapshot;
 mod store;
 
@@ -17,6 +18,7 @@ use std::path::{Path, PathBuf};
 
 use blastema_device::DeviceError;
 pub use identity::Identity;
+pub use parts::{Part, Source};
 pub use store::{Start, Store};
 
 #[derive(Debug, thiserror::Error)]
@@ -25,11 +27,13 @@ pub enum Error {
     File { path: PathBuf, source: io::Error },
     #[error("another run is using the checkpoint folder `{}`", .0.display())]
     InUse(PathBuf),
+    #[error("`{}` is damaged or incomplete; restore it, or delete its folder to start again", .0.display())]
+    Journal(PathBuf),
     #[error("`{}` holds step {step} of an unfinished run", folder.display())]
     Unfinished { folder: PathBuf, step: u64 },
     #[error("`{}` belongs to another run: it differs in {differences}", path.display())]
     Foreign { path: PathBuf, differences: String },
-    #[error("`{}` has checkpoint format {format}, but this version of Blastema reads up to {}", path.display(), snapshot::FORMAT)]
+    #[error("`{}` has checkpoint format {format}, but this version of Blastema reads up to {}", path.display(), snapshot::FORMAT_WITH_PARTS)]
     TooNew { path: PathBuf, format: u32 },
     #[error(transparent)]
     Device(#[from] DeviceError),

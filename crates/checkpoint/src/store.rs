@@ -4,11 +4,11 @@ use std::fs::{self, File, TryLockError};
 use std::io;
 use std::path::{Path, PathBuf};
 
-use blastema_device::{Device, Span};
+use blastema_device::{Device, Portion, Span};
 
 use crate::journal::Journal;
 use crate::snapshot::{self, Header, Snapshot};
-use crate::{About, Error, Identity, Result, private_file};
+use crate::{About, Error, Identity, Part, Result, Source, parts, private_file};
 
 const JOURNAL: &str = "blastema.journal";
 const UNFINISHED: &str = "blastema.saving";
@@ -51,6 +51,7 @@ impl Store {
     }
 
     fn choose(&mut self, start: Start) -> Result<Option<Snapshot>> {
+        let mut is_any_sound = false;
         for (_, path) in self.snapshots()? {
             let Some(snapshot) = Snapshot::open(&path)? else {
                 self.damaged.push(path);
@@ -64,21 +65,35 @@ impl Store {
                 Start::Resume if self.journal.adopt(&header.journal).about(&self.folder)? => return Ok(Some(snapshot)),
                 Start::Resume => self.damaged.push(path),
             }
+            is_any_sound = true;
         }
-        Ok(None)
+        // Starting afresh would delete snapshots that a copy of the journal could still save.
+        if is_any_sound { Err(Error::Journal(self.folder.join(JOURNAL))) } else { Ok(None) }
     }
 
     /// Newest first.
     fn snapshots(&self) -> Result<Vec<(u64, PathBuf)>> {
+        self.files(|extension| extension == EXTENSION)
+    }
+
+    /// With their steps, newest first.
+    fn files(&self, has_extension: fn(&str) -> bool) -> Result<Vec<(u64, PathBuf)>> {
         let entries: io::Result<Vec<_>> = fs::read_dir(&self.folder).and_then(Iterator::collect);
         let step = |path: PathBuf| {
             let step = path.file_stem()?.to_str()?.strip_prefix("step-")?.parse().ok()?;
-            (path.extension()? == EXTENSION).then_some((step, path))
+            has_extension(path.extension()?.to_str()?).then_some((step, path))
         };
-        let mut snapshots: Vec<_> =
+        let mut files: Vec<_> =
             entries.about(&self.folder)?.into_iter().filter_map(|entry| step(entry.path())).collect();
-        snapshots.sort_by(|a, b| b.cmp(a));
-        Ok(snapshots)
+        files.sort_by(|a, b| b.cmp(a));
+        Ok(files)
+    }
+
+    fn remove_unlisted_parts(&self) -> Result<()> {
+        let snapshots = self.snapshots()?;
+        let mut parts = self.files(|extension| extension.starts_with("part-"))?;
+        parts.retain(|(step, _)| snapshots.iter().all(|(saved, _)| saved != step));
+        parts.into_iter().try_for_each(|(_, path)| fs::remove_file(&path).about(&path))
     }
 
     /// The snapshots that were passed over because they, or their part of the journal, are damaged.
@@ -93,11 +108,22 @@ impl Store {
 
     /// Restores the snapshot to resume from, if any, and returns its step. Drops everything later than that.
     pub fn begin(&mut self, device: &mut dyn Device, spans: &[Span]) -> Result<Option<u64>> {
-        let step = self.resumed.as_ref().map(|snapshot| snapshot.header.step);
-        self.resumed.take().map_or(Ok(()), |snapshot| snapshot.restore(device, spans))?;
+        self.source().map_or(Ok(()), |source| source.restore_spans(device, spans))?;
+        self.begin_restored()
+    }
+
+    /// The snapshot to resume from, for several ranks to restore before [`Self::begin_restored`].
+    pub fn source(&self) -> Option<Source> {
+        self.resumed.as_ref().map(Snapshot::source)
+    }
+
+    /// The rest of [`Self::begin`].
+    pub fn begin_restored(&mut self) -> Result<Option<u64>> {
+        let step = self.resumed.take().map(|snapshot| snapshot.header.step);
         for (_, path) in self.snapshots()?.into_iter().filter(|&(saved, _)| Some(saved) > step) {
             fs::remove_file(&path).about(&path)?;
         }
+        self.remove_unlisted_parts()?;
         self.journal.truncate().about(&self.folder)?;
         Ok(step)
     }
@@ -117,16 +143,51 @@ impl Store {
 
     /// Saves the spans, which hold the state after `step` steps, and all records so far.
     pub fn save(&mut self, step: u64, finished: bool, device: &mut dyn Device, spans: &[Span]) -> Result<()> {
+        let header = self.header(step, finished, snapshot::sizes(spans), vec![])?;
+        self.commit(snapshot::FORMAT, &header, device, spans)
+    }
+
+    /// The same when each rank has written its part. `portions` are any rank's.
+    pub fn save_parts(
+        &mut self,
+        step: u64,
+        finished: bool,
+        device: &mut dyn Device,
+        portions: &[Portion],
+        parts: Vec<Part>,
+    ) -> Result<()> {
+        // If this fails, the ranks do not share the folder.
+        parts
+            .iter()
+            .map(|part| self.folder.join(&part.name))
+            .try_for_each(|path| File::open(&path).map(drop).about(&path))?;
+        let header = self.header(step, finished, parts::whole_sizes(portions), parts)?;
+        self.commit(snapshot::FORMAT_WITH_PARTS, &header, device, &[])
+    }
+
+    fn header(&mut self, step: u64, finished: bool, spans: Vec<u64>, parts: Vec<Part>) -> Result<Header> {
         let journal = self.journal.secure().about(&self.folder)?;
-        let (release, identity) = (RELEASE.to_owned(), self.identity.clone());
-        let header = Header { release, identity, step, finished, journal, spans: snapshot::sizes(spans) };
+        Ok(Header {
+            release: RELEASE.to_owned(),
+            identity: self.identity.clone(),
+            step,
+            finished,
+            journal,
+            spans,
+            parts,
+        })
+    }
+
+    fn commit(&mut self, format: u32, header: &Header, device: &mut dyn Device, spans: &[Span]) -> Result<()> {
+        let step = header.step;
         let (draft, path) = (self.folder.join(UNFINISHED), self.folder.join(format!("step-{step:012}.{EXTENSION}")));
-        snapshot::write(&draft, &header, device, spans).inspect_err(|_| drop(fs::remove_file(&draft)))?;
+        snapshot::write(&draft, format, header, device, spans).inspect_err(|_| drop(fs::remove_file(&draft)))?;
         fs::rename(&draft, &path).about(&path)?;
         if cfg!(unix) {
             File::open(&self.folder).and_then(|folder| folder.sync_all()).about(&self.folder)?;
         }
-        self.snapshots()?.into_iter().skip(KEPT).try_for_each(|(_, old)| fs::remove_file(&old).about(&old))
+        self.snapshots()?.into_iter().skip(KEPT).try_for_each(|(_, old)| fs::remove_file(&old).about(&old))?;
+        self.remove_unlisted_parts()
     }
 }
 

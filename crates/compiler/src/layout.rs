@@ -2,16 +2,17 @@
 
 use std::collections::BTreeSet;
 
-use blastema_device::{BufferId, BufferRole, BufferSpec, Place, Span};
+use blastema_device::{BufferId, BufferRole, BufferSpec, Place};
 use blastema_kernel::Type;
-use blastema_model::{ClassId, ColumnId, Model, VariableId};
+use blastema_model::{ClassId, ColumnId, Grid, Model, VariableId};
 use rustc_hash::FxHashMap;
 
 use crate::equations::graph::{Column, Id};
 use crate::plan::PlannedBuffer;
+use crate::share::{Numbering, Slots};
 
 /// Columns start on multiples of this many elements, which suits the widest vectors and a GPU's memory segments.
-const ALIGNMENT: u64 = 32;
+pub const ALIGNMENT: u64 = 32;
 
 pub const FLAGS_PER_WORD: usize = 31;
 
@@ -24,6 +25,8 @@ pub enum Field {
     /// A word of such conditions.
     Flags(usize),
     Data(ColumnId),
+    /// The global id, where slots are listed.
+    Id,
     /// A ring of samples of a variable, or of their times, sample by sample.
     History(Option<VariableId>),
     /// A [`crate::FailureCode`].
@@ -53,6 +56,8 @@ pub struct Layout<'a> {
     model: &'a Model,
     shared: &'a BTreeSet<(ClassId, Column)>,
     step: f64,
+    /// By class.
+    pub slots: Vec<Slots>,
     pub buffers: Vec<PlannedBuffer>,
     regions: FxHashMap<(ClassId, Region), BufferId>,
     places: FxHashMap<(ClassId, Field), Place>,
@@ -62,10 +67,14 @@ pub struct Layout<'a> {
 }
 
 impl<'a> Layout<'a> {
-    pub fn new(model: &'a Model, shared: &'a BTreeSet<(ClassId, Column)>, step: f64) -> Self {
+    pub fn new(model: &'a Model, shared: &'a BTreeSet<(ClassId, Column)>, step: f64, slots: Vec<Slots>) -> Self {
         let none = vec![Vec::new(); model.classes.len()];
         let (regions, places) = Default::default();
-        Self { model, shared, step, buffers: vec![], regions, places, invariants: none.clone(), flags: none }
+        Self { model, shared, step, slots, buffers: vec![], regions, places, invariants: none.clone(), flags: none }
+    }
+
+    pub fn slots(&self, class: ClassId) -> &Slots {
+        &self.slots[class.index()]
     }
 
     pub fn add_buffer(&mut self, name: String, spec: BufferSpec) -> BufferId {
@@ -93,7 +102,7 @@ impl<'a> Layout<'a> {
         buffer
     }
 
-    /// Where the field of instance 0 lies.
+    /// Where the field of slot 0 lies.
     pub fn place(&mut self, class: ClassId, field: Field) -> Place {
         if let Some(&place) = self.places.get(&(class, field)) {
             return place;
@@ -112,7 +121,15 @@ impl<'a> Layout<'a> {
                 self.extend(class, Region::Invariants, stride)
             }
             Field::Flags(_) => self.extend(class, Region::Flags, stride),
-            Field::Data(column) => self.append(class, Region::Data, &self.model.class(class).columns[column.index()]),
+            Field::Data(column) => {
+                let (slots, data) = (self.slots(class), &self.model.class(class).columns[column.index()]);
+                let data: Vec<f64> = (0..slots.count).map(|slot| data[slots.id(slot) as usize]).collect();
+                self.append(class, Region::Data, &data)
+            }
+            Field::Id => {
+                let Numbering::Listed(ids, _) = &self.slots(class).numbering else { unreachable!("a sum will do") };
+                self.append(class, Region::Indices, &ids.clone())
+            }
             Field::History(_) => self.extend(class, Region::History, self.history_length(class)),
             Field::Failure => self.extend(class, Region::Failures, stride),
         };
@@ -120,8 +137,10 @@ impl<'a> Layout<'a> {
         place
     }
 
-    pub fn span(&self, from: Place, length: u64) -> Span {
-        Span { from, element: self.buffers[from.buffer.0 as usize].spec.element, length }
+    /// The fields that initialisation computes and no step changes.
+    pub fn invariant_fields(&self, class: ClassId) -> Vec<Field> {
+        let words = (0..self.flags[class.index()].len().div_ceil(FLAGS_PER_WORD)).map(Field::Flags);
+        self.invariants[class.index()].iter().map(|&id| Field::Invariant(id)).chain(words).collect()
     }
 
     /// The word and the bit that hold an invariant condition.
@@ -136,9 +155,13 @@ impl<'a> Layout<'a> {
 
     /// Adds values that the host supplies.
     pub fn append<T: bytemuck::Pod>(&mut self, class: ClassId, region: Region, values: &[T]) -> Place {
-        let place = self.extend(class, region, values.len() as u64);
-        self.buffers[place.buffer.0 as usize].contents.extend_from_slice(bytemuck::cast_slice(values));
-        place
+        let buffer = self.region(class, region);
+        self.append_to(buffer, values)
+    }
+
+    pub fn append_to<T: bytemuck::Pod>(&mut self, buffer: BufferId, values: &[T]) -> Place {
+        self.buffers[buffer.0 as usize].contents.extend_from_slice(bytemuck::cast_slice(values));
+        self.grow(buffer, values.len() as u64)
     }
 
     pub fn shared_columns(&self, class: ClassId) -> impl Iterator<Item = Column> + use<'a> {
@@ -148,31 +171,45 @@ impl<'a> Layout<'a> {
 
     /// How many samples a class's histories keep: its longest delay, and some to spare at both ends.
     pub fn history_samples(&self, class: ClassId) -> u64 {
-        let longest = self.model.class(class).variables.iter().filter_map(|v| v.max_delay).fold(0.0, f64::max);
+        let (class, mut longest) = (self.model.class(class), 0.0_f64);
+        for expression in class.variables.iter().flat_map(blastema_model::Variable::expressions) {
+            expression.visit(&mut |part| {
+                if let blastema_model::Expr::Delay { variable, .. } = part {
+                    longest = longest.max(class.variable(*variable).max_delay.unwrap_or(0.0));
+                }
+            });
+        }
         ((longest / self.step).ceil() as u64).saturating_add(4)
     }
 
-    pub fn history_length(&self, class: ClassId) -> u64 {
-        self.history_samples(class).saturating_mul(self.model.class(class).instances)
+    fn history_length(&self, class: ClassId) -> u64 {
+        self.history_samples(class).saturating_mul(self.slots(class).count)
     }
 
     fn extend(&mut self, class: ClassId, region: Region, elements: u64) -> Place {
         let buffer = self.region(class, region);
+        self.grow(buffer, elements)
+    }
+
+    fn grow(&mut self, buffer: BufferId, elements: u64) -> Place {
         let length = &mut self.buffers[buffer.0 as usize].spec.length;
         buffer.at(std::mem::replace(length, length.saturating_add(elements)))
     }
 
     /// An odd multiple of the alignment, so that one instance's columns fall into different cache sets.
     fn stride(&self, class: ClassId) -> u64 {
-        let instances = self.model.class(class).instances;
+        let instances = self.slots(class).count;
         if instances < ALIGNMENT { instances } else { (instances.div_ceil(ALIGNMENT) | 1).saturating_mul(ALIGNMENT) }
     }
 
     /// Room before and after a grid's shared columns, so that every cell may load its neighbours' contiguously and
     /// then discard those beyond the border.
     fn margin(&self, class: ClassId) -> u64 {
-        let Some(grid) = self.model.class(class).grid else { return 0 };
-        let farthest = (0..3).filter(|&axis| grid.shape[axis] > 1).map(|axis| grid.stride(axis)).max().unwrap_or(0);
-        farthest.div_ceil(ALIGNMENT).saturating_mul(ALIGNMENT)
+        self.model.class(class).grid.map_or(0, layer).div_ceil(ALIGNMENT).saturating_mul(ALIGNMENT)
     }
+}
+
+/// The distance between the ids of a grid's farthest neighbours.
+pub fn layer(grid: Grid) -> u64 {
+    (0..3).filter(|&axis| grid.shape[axis] > 1).map(|axis| grid.stride(axis)).max().unwrap_or(0)
 }

@@ -6,9 +6,11 @@
 //! | Rewrites | `optimise` | every rounding |
 //! | Schedule | `schedule` | which launches make a step, and what crosses between them |
 //! | Kernels | `kernels`, `layout`, `uniform` | where values live and the code that moves them |
+//! | Shares | `share` | what one of several ranks holds, and what it exchanges when |
 //!
 //! Only the first two can affect a bit of the result.
 
+pub mod continuous;
 mod curve;
 mod equations;
 mod kernels;
@@ -16,18 +18,24 @@ mod layout;
 mod optimise;
 mod plan;
 mod schedule;
+mod share;
+mod signals;
 mod uniform;
 
 use blastema_diagnostics::{Problem, Problems};
 use blastema_model::{ClassId, Method, Model, Probe, VariableId};
 pub use curve::Curve;
 use equations::Equations;
-pub use plan::{Action, Arguments, Call, ClassPlan, FailureCode, Plan, PlannedBuffer, Readout, Window};
+pub use plan::{
+    Action, Arguments, Call, ClassPlan, Exchange, Exchanges, FailureCode, Message, Persistent, Plan, PlannedBuffer,
+    Readout, Window,
+};
+pub use share::{Numbering, Share, Slots};
 
 /// What to compile a model for.
 #[derive(Clone, Debug)]
 pub struct Request {
-    /// One of the fixed-step methods without noise.
+    /// One of the fixed-step methods.
     pub method: Method,
     pub step: f64,
     /// The columns of a recorded row.
@@ -48,13 +56,18 @@ pub fn compile(model: &Model, request: &Request) -> Result<Plan, Problems> {
     kernels::generate(&prepare(model, request)?, request)
 }
 
+/// The plan for one of several ranks, which together compute the bits of [`compile`]'s.
+pub fn compile_share(model: &Model, request: &Request, share: Share) -> Result<Plan, Problems> {
+    kernels::generate_share(&prepare(model, request)?, request, share)
+}
+
 /// The equation level as text, for people. Its form is not stable.
 pub fn equations(model: &Model, request: &Request) -> Result<String, Problems> {
     Ok(prepare(model, request)?.to_string())
 }
 
 fn prepare<'m>(model: &'m Model, request: &Request) -> Result<Equations<'m>, Problems> {
-    if matches!(request.method, Method::EulerMaruyama | Method::Adaptive) {
+    if request.method == Method::Adaptive {
         let problem = Problem::new(format!("the method `{}` is not available", request.method.name()));
         return Err(problem.help("choose `euler`, `rk4` or `rush-larsen`").into());
     }
@@ -62,6 +75,7 @@ fn prepare<'m>(model: &'m Model, request: &Request) -> Result<Equations<'m>, Pro
         return Err(Problem::new(format!("the step must be a positive number, not {}", request.step)).into());
     }
     equations::refuse_adaptive_constructs(model, request.method)?;
+    equations::refuse_white_noise(model, request.method)?;
     let mut equations = Equations::new(model, request.method)?;
     if request.optimise {
         optimise::optimise(&mut equations);

@@ -1,10 +1,13 @@
 //! A compiled model: buffers, kernels, and the launches that initialise it, step it and read it out.
 
 use std::fmt::{self, Display, Formatter};
+use std::ops::Range;
 
-use blastema_device::{BufferId, BufferSpec, KernelId, Place, Span};
+use blastema_device::{BufferId, BufferSpec, KernelId, Place};
 use blastema_kernel::{Kernel, Scalar};
 use blastema_model::{ClassId, Clock, NonFinite, Probe, VariableId};
+
+use crate::Slots;
 
 pub struct Plan {
     /// Indexed by [`KernelId`]. All take [`Arguments`].
@@ -21,8 +24,8 @@ pub struct Plan {
     /// To run before any readout.
     pub publish: Vec<Action>,
     pub readouts: Vec<Readout>,
-    /// The columns of a row, each with its position among the values that the readouts write.
-    pub probes: Vec<(Probe, u64)>,
+    /// The columns of a row, each with its position among the values that the readouts write, if it is this rank's.
+    pub probes: Vec<(Probe, Option<u64>)>,
     /// How many values the readouts write for a row, one after another.
     pub row_length: u64,
     /// Where readouts write: at least one row, and at least one instance of any readout.
@@ -31,11 +34,50 @@ pub struct Plan {
     pub failure_count: BufferId,
     /// Indexed by [`ClassId`].
     pub classes: Vec<ClassPlan>,
-    /// Everything that a step needs from the steps before it.
-    pub persistent: Vec<Span>,
-    /// Instance 0's voltage in a tissue, otherwise the first state, wherever that may be between steps.
+    /// With `failure_count`, everything that a step needs from the steps before it.
+    pub persistent: Vec<Persistent>,
+    /// Instance 0's voltage in a tissue, otherwise the first state, wherever that may be between steps. Empty
+    /// if another rank owns it.
     pub first_state: Vec<Place>,
-    pub(crate) operations_per_step: f64,
+    /// Present in the plan of one of several ranks.
+    pub exchanges: Option<Exchanges>,
+}
+
+/// Rows of 64-bit elements, one after another, each with an element for every slot of a class.
+#[derive(Clone, Copy)]
+pub struct Persistent {
+    pub class: ClassId,
+    pub from: Place,
+    pub rows: u64,
+}
+
+pub struct Exchanges {
+    /// Holds the values of all messages.
+    pub buffer: BufferId,
+    /// How many of them, from the first, belong to steps.
+    pub step_values: u64,
+    /// To run before the first step and after restoring the state.
+    pub refresh: Vec<Action>,
+    /// With a deep halo, the steps that follow [`Plan::step`] before it comes round again.
+    pub later_steps: Vec<Vec<Action>>,
+}
+
+/// One phase of communication. Its sent values are contiguous, and the received ones follow them.
+#[derive(Clone)]
+pub struct Exchange {
+    pub pack: Vec<Call>,
+    pub sent: Vec<Message>,
+    pub received: Vec<Message>,
+    pub unpack: Vec<Call>,
+    /// The launches that follow, each with the slots that may run as soon as `pack` has.
+    pub then: Vec<(Call, Range<u64>)>,
+}
+
+#[derive(Clone)]
+pub struct Message {
+    pub peer: usize,
+    /// Elements of [`Exchanges::buffer`].
+    pub values: Range<u64>,
 }
 
 pub struct PlannedBuffer {
@@ -50,15 +92,25 @@ pub enum Action {
     Run(Call),
     /// From here on, each id means the buffer that the other meant.
     Swap(BufferId, BufferId),
+    Exchange(Exchange),
 }
 
 #[derive(Clone)]
 pub struct Call {
     pub kernel: KernelId,
+    /// The slot of the first item, which is 0 unless the plan is one rank's.
+    pub first: u64,
     pub items: u64,
     pub buffers: Vec<BufferId>,
     /// Of RK4, where each stage is a launch.
     pub stage: u8,
+}
+
+impl Call {
+    /// With all its slots.
+    pub fn whole(&self) -> (&Self, Range<u64>) {
+        (self, self.first..self.first + self.items)
+    }
 }
 
 /// Writes some variables of some instances of a class to [`Plan::outputs`], variable by variable.
@@ -70,7 +122,11 @@ pub struct Readout {
 }
 
 pub struct ClassPlan {
+    /// On all ranks.
     pub instances: u64,
+    pub slots: Slots,
+    /// An estimate of the arithmetic in one step of one instance.
+    pub operations: f64,
     pub states: Vec<(VariableId, Place)>,
     /// A column of [`FailureCode`]s, unless nothing in the class can fail.
     pub failures: Option<Place>,
@@ -94,7 +150,7 @@ pub struct Arguments {
 /// What a readout reads and where it writes.
 #[derive(Clone, Copy, Default)]
 pub struct Window {
-    /// The first of consecutive instances; `None` for those that rows record.
+    /// The first of consecutive slots; `None` for those that rows record.
     pub first: Option<u64>,
     pub offset: u64,
     /// The distance from one variable's values to the next's.
@@ -136,9 +192,9 @@ impl Plan {
         self.buffers.iter().map(|buffer| buffer.spec.bytes()).fold(0, u64::saturating_add)
     }
 
-    /// An estimate of the arithmetic in one step of all instances.
+    /// An estimate of the arithmetic in one step of all owned instances.
     pub fn operations_per_step(&self) -> f64 {
-        self.operations_per_step
+        self.classes.iter().map(|class| class.operations * class.slots.owned_count() as f64).sum()
     }
 
     /// 0 when steps loop inside the kernels.
@@ -156,6 +212,21 @@ impl Plan {
         let stage = if call.stage > 0 { format!(", stage {}", call.stage + 1) } else { String::new() };
         writeln!(f, "  kernel {} ({name}{stage}) on {} items, buffers {buffers:?}", call.kernel.0, call.items)
     }
+
+    fn print_action(&self, f: &mut Formatter, action: &Action) -> fmt::Result {
+        match action {
+            Action::Run(call) => self.print_call(f, call),
+            Action::Swap(a, b) => writeln!(f, "  swap buffers {} and {}", a.0, b.0),
+            Action::Exchange(exchange) => {
+                for (verb, messages) in [("send to", &exchange.sent), ("receive from", &exchange.received)] {
+                    for Message { peer, values } in messages {
+                        writeln!(f, "  {verb} rank {peer}: {} values", values.end - values.start)?;
+                    }
+                }
+                exchange.then.iter().try_for_each(|(call, _)| self.print_call(f, call))
+            }
+        }
+    }
 }
 
 impl Display for Plan {
@@ -167,10 +238,7 @@ impl Display for Plan {
         let step = if self.loops { "any number of steps" } else { "each step" };
         for (title, actions) in [("start", &self.start), (step, &self.step), ("read out", &self.publish)] {
             writeln!(f, "{title}:")?;
-            actions.iter().try_for_each(|action| match action {
-                Action::Run(call) => self.print_call(f, call),
-                Action::Swap(a, b) => writeln!(f, "  swap buffers {} and {}", a.0, b.0),
-            })?;
+            actions.iter().try_for_each(|action| self.print_action(f, action))?;
         }
         self.readouts.iter().try_for_each(|readout| self.print_call(f, &readout.call))
     }

@@ -60,15 +60,16 @@ pub struct Schedule {
 pub struct Scheduler<'a> {
     equations: &'a Equations<'a>,
     method: Method,
+    recomputes: bool,
     /// The held variables that are in memory.
     kept: FxHashSet<(ClassId, Column)>,
     costs: RefCell<FxHashMap<(View, ClassId, VariableId), f64>>,
 }
 
 impl<'a> Scheduler<'a> {
-    pub fn new(equations: &'a Equations<'a>, method: Method) -> Self {
+    pub fn new(equations: &'a Equations<'a>, method: Method, recomputes: bool) -> Self {
         let kept = Self::written_in(equations, Pass::Refresh).collect();
-        Self { equations, method, kept, costs: RefCell::default() }
+        Self { equations, method, recomputes, kept, costs: RefCell::default() }
     }
 
     pub fn view(&self, pass: Pass) -> View {
@@ -217,7 +218,7 @@ impl<'a> Scheduler<'a> {
     /// Whether readers compute the feed's variable themselves. Either way they get the same bits.
     pub fn is_recomputed(&self, view: View, feed: &Feed) -> bool {
         let cost = self.cost(view, feed.class, feed.variable);
-        cost <= 1.0 || cost * fan_in(feed) <= RECOMPUTE_BUDGET
+        cost <= 1.0 || self.recomputes && cost * fan_in(feed) <= RECOMPUTE_BUDGET
     }
 
     /// Operations to compute a variable, counted only as far as the budget.
@@ -238,7 +239,8 @@ impl<'a> Scheduler<'a> {
                 _ if view != View::Start && graph.is_invariant(id) => 0.25,
                 // Histories and grid neighbours are found from an instance's own position.
                 Op::Delay(_) | Op::Leaf(Leaf::NeighbourState(..)) => f64::INFINITY,
-                Op::Call(_) => 16.0,
+                Op::Random(_) => 4.0 * RECOMPUTE_BUDGET,
+                Op::Call(_) | Op::Series(_) => 16.0,
                 _ => 1.0,
             };
             for feed in self.feeds(class, id) {

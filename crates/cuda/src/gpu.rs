@@ -51,7 +51,12 @@ impl Gpu {
 
     /// Whether there is a driver with a card. It makes no context and does not look for NVRTC.
     pub fn is_present() -> bool {
-        card::count().is_ok_and(|count| count > 0)
+        Self::count() > 0
+    }
+
+    /// How many cards the driver offers, if there is one.
+    pub fn count() -> usize {
+        card::count().unwrap_or(0)
     }
 
     pub(crate) fn on(driver: Box<dyn Driver>) -> Result<Self> {

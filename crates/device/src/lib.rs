@@ -148,6 +148,21 @@ pub struct Span {
     pub length: u64,
 }
 
+/// One rank's part of a span that consists of equal rows: in each row, the same elements.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Portion {
+    /// Where those of the first row lie, one after another.
+    pub from: Place,
+    pub element: Type,
+    pub rows: u64,
+    /// From one row to the next in this rank's buffer.
+    pub stride: u64,
+    /// The length of a whole row.
+    pub width: u64,
+    /// Their positions in a whole row.
+    pub ids: std::sync::Arc<[Range<u64>]>,
+}
+
 impl BufferId {
     pub fn at(self, element: u64) -> Place {
         Place { buffer: self, element }

@@ -1,9 +1,11 @@
 //! A sum of floats without rounding, so that their order cannot show.
 
+use serde::{Deserialize, Serialize};
+
 /// One integer for each exponent, which is the sum of the significands that have it.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct ExactSum {
-    bins: Box<[i128; BINS]>,
+    bins: Vec<i128>,
     /// The sum of any NaNs and infinities.
     special: f64,
 }
@@ -13,7 +15,7 @@ const BINS: usize = 2048 + 128;
 
 impl Default for ExactSum {
     fn default() -> Self {
-        Self { bins: Box::new([0; BINS]), special: 0.0 }
+        Self { bins: vec![0; BINS], special: 0.0 }
     }
 }
 
@@ -26,6 +28,11 @@ impl ExactSum {
         let (exponent, fraction) = ((value.to_bits() >> 52 & 0x7ff) as usize, value.to_bits() % (1 << 52));
         let significand = i128::from(if exponent == 0 { fraction } else { fraction | 1 << 52 });
         self.bins[exponent.max(1)] += if value < 0.0 { -significand } else { significand };
+    }
+
+    pub fn absorb(&mut self, other: &Self) {
+        self.bins.iter_mut().zip(&other.bins).for_each(|(ours, theirs)| *ours += theirs);
+        self.special += other.special;
     }
 
     /// The sum divided by `count`, to the nearest float unless that is subnormal.

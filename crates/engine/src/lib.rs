@@ -2,21 +2,28 @@
 //!
 //! The engine knows only [`blastema_device::Device`]. It queues launches without waiting, marks every point between
 //! steps, and looks at the device a few times a second, for recorded rows and for failures.
+//!
+//! Each of several ranks has a simulation of its own share. All of them make the same calls in the same order, and
+//! the leader gets the rows and the values.
 
 mod clock;
 mod exact_sum;
+mod exchange;
 mod results;
 mod simulation;
 mod stepping;
+mod timeline;
 
 use std::io;
 
 use blastema_device::DeviceError;
 use blastema_model::Probe;
 pub use clock::step_count;
+pub use exchange::{Cooperation, Traffic, Transfer};
 pub use results::Statistics;
 pub use simulation::Simulation;
 pub use stepping::{Observer, Schedule};
+pub use timeline::{Activity, Interval};
 
 /// An instance's first NaN or infinity.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -36,6 +43,8 @@ pub enum RunError {
     Device(#[from] DeviceError),
     #[error(transparent)]
     Output(#[from] io::Error),
+    #[error(transparent)]
+    Ranks(#[from] blastema_cluster::Error),
     #[error("a value of instance {} is not finite at time {}", .0.probe.instance, .0.time)]
     NonFinite(Failure),
 }

@@ -1,9 +1,14 @@
 //! What can be asked of the present state: failures, statistics and the digest.
+//!
+//! Each is exact or a commutative sum, so that ranks can add their parts and get what one alone would.
 
-use blastema_compiler::{FailureCode, Window};
-use blastema_device::hash::{HashRange, Hasher};
+use std::ops::Range;
+
+use blastema_compiler::{ClassPlan, FailureCode, Numbering, Window};
+use blastema_device::hash::{Digest, HashRange, Hasher};
 use blastema_device::{DeviceError, Queue};
 use blastema_model::{ClassId, Probe, VariableId};
+use serde::{Deserialize, Serialize};
 
 use crate::clock::Position;
 use crate::exact_sum::ExactSum;
@@ -13,47 +18,89 @@ use crate::{Failure, RunError, Simulation};
 const CHUNK: u64 = 1 << 20;
 
 /// Over the instances of a class that have not failed. All are NaN if one value is, or if there are none.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Statistics {
     pub min: f64,
     pub mean: f64,
     pub max: f64,
 }
 
+/// A failure, in the order in which they are reported.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct Found {
+    step: u64,
+    class: u32,
+    instance: u64,
+    variable: u32,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Tally {
+    sum: ExactSum,
+    count: u64,
+    min: f64,
+    max: f64,
+}
+
+impl Tally {
+    fn empty() -> Self {
+        Self { sum: ExactSum::default(), count: 0, min: f64::INFINITY, max: f64::NEG_INFINITY }
+    }
+
+    /// A total order settles the two zeros.
+    fn widen(&mut self, count: u64, min: f64, max: f64) {
+        self.count += count;
+        self.min = std::cmp::min_by(self.min, min, f64::total_cmp);
+        self.max = std::cmp::max_by(self.max, max, f64::total_cmp);
+    }
+
+    fn statistics(parts: Vec<Self>) -> Statistics {
+        let mut all = Self::empty();
+        for part in parts {
+            all.sum.absorb(&part.sum);
+            all.widen(part.count, part.min, part.max);
+        }
+        match all.sum.mean(all.count) {
+            mean if mean.is_nan() => Statistics { min: mean, mean, max: mean },
+            mean => Statistics { min: all.min, mean, max: all.max },
+        }
+    }
+}
+
+fn chunks(slots: &Range<u64>, most: u64) -> impl Iterator<Item = (u64, u64)> + use<> {
+    let end = slots.end;
+    slots.clone().step_by(most as usize).map(move |first| (first, most.min(end - first)))
+}
+
 impl Simulation<'_> {
-    /// How many instances have had a non-finite value.
-    pub fn failure_count(&mut self) -> Result<u64, RunError> {
+    /// Zero unless an instance on this rank has had a non-finite value.
+    pub(crate) fn own_failure_count(&mut self) -> Result<u64, RunError> {
         Ok(self.read(self.plan.failure_count.at(0), 0, 1)?[0])
     }
 
     /// Each failed instance, by step, class and id.
     pub fn failures(&mut self) -> Result<Vec<Failure>, RunError> {
-        let mut found = Vec::new();
-        self.scan_failures(|step, probe| found.push((step, probe)))?;
-        Ok(self.describe(found))
+        let mut own = Vec::new();
+        self.scan_failures(|found| own.push(found))?;
+        Ok(self.describe(self.ranks().combine(own, |parts| parts.concat())?))
     }
 
-    /// The first of [`Self::failures`], without holding the others.
-    pub fn first_failure(&mut self) -> Result<Option<Failure>, RunError> {
-        let mut first: Option<(u64, Probe)> = None;
-        self.scan_failures(|step, probe| {
-            first = first.filter(|(earliest, _)| *earliest <= step).or(Some((step, probe)))
-        })?;
-        Ok(self.describe(first.into_iter().collect()).pop())
+    pub(crate) fn own_first_failure(&mut self) -> Result<Option<Found>, RunError> {
+        let mut first = None;
+        self.scan_failures(|found| first = Some(first.map_or(found, |first| found.min(first))))?;
+        Ok(first)
     }
 
-    /// Visits failures by class and id.
-    fn scan_failures(&mut self, mut visit: impl FnMut(u64, Probe)) -> Result<(), RunError> {
-        if self.failure_count()? == 0 {
+    fn scan_failures(&mut self, mut visit: impl FnMut(Found)) -> Result<(), RunError> {
+        if self.own_failure_count()? == 0 {
             return Ok(());
         }
-        for (class, described) in (0..).map(ClassId).zip(&self.plan.classes) {
-            let Some(column) = described.failures else { continue };
-            for first in (0..described.instances).step_by(CHUNK as usize) {
-                let codes = self.read(column, first, CHUNK.min(described.instances - first))?;
-                for (instance, code) in (first..).zip(codes) {
+        for (class, ClassPlan { failures, slots, .. }) in (0..).zip(&self.plan.classes) {
+            let Some(column) = *failures else { continue };
+            for (first, count) in chunks(&slots.owned, CHUNK) {
+                for (slot, code) in (first..).zip(self.read(column, first, count)?) {
                     if let Some(FailureCode { step, variable }) = FailureCode::decode(code) {
-                        visit(step, Probe { class, variable, instance });
+                        visit(Found { step, class, instance: slots.id(slot), variable: variable.0 });
                     }
                 }
             }
@@ -61,11 +108,12 @@ impl Simulation<'_> {
         Ok(())
     }
 
-    fn describe(&self, mut found: Vec<(u64, Probe)>) -> Vec<Failure> {
-        found.sort_by_key(|&(step, _)| step);
+    pub(crate) fn describe(&self, mut found: Vec<Found>) -> Vec<Failure> {
+        found.sort_unstable();
         let mut position = Position::start(self.plan.clock, self.plan.step_size);
-        let describe = |(step, probe): (u64, Probe)| {
+        let describe = |Found { step, class, instance, variable }| {
             position.advance(step - position.step);
+            let probe = Probe { class: ClassId(class), variable: VariableId(variable), instance };
             let delayed = self.plan.classes[probe.class.index()].delayed.contains(&probe.variable);
             Failure { probe, step, time: position.time(), delayed }
         };
@@ -73,24 +121,75 @@ impl Simulation<'_> {
     }
 
     /// A digest of every state. A value's key is its position in the order of class, variable and instance, so
-    /// neither the device nor the layout shows.
+    /// neither the device nor the layout nor the partition shows.
     pub fn digest(&mut self) -> Result<String, RunError> {
-        let (mut ranges, mut first_key) = (Vec::new(), 0);
-        for class in &self.plan.classes {
-            for &(_, place) in &class.states {
-                let (from, spec) = (self.locate(place), self.plan.buffer(place.buffer).spec);
-                ranges.push(HashRange { from, spec, length: class.instances, first_key, chunk_length: u64::MAX });
-                first_key += class.instances;
+        let (mut ranges, mut digest, mut column_key) = (Vec::new(), Digest::default(), 0);
+        for ClassPlan { instances, slots, states, .. } in &self.plan.classes {
+            let (first, length) = (slots.owned.start, slots.owned_count());
+            for &(_, place) in states {
+                if let Numbering::Shifted(_) = slots.numbering {
+                    let from = self.locate(place.buffer.at(place.element + first));
+                    let (spec, first_key) = (self.plan.buffer(place.buffer).spec, column_key + slots.id(first));
+                    ranges.push(HashRange { from, spec, length, first_key, chunk_length: u64::MAX });
+                } else {
+                    let values = (first..).zip(self.read::<f64>(place, first, length)?);
+                    digest += values.map(|(slot, value)| Digest::of(column_key + slots.id(slot), value.into())).sum();
+                }
+                column_key += instances;
             }
         }
         let mut hasher = Hasher::reserved(0);
-        let digest = hasher.total(self.device, Queue::MAIN, &ranges)?;
+        digest += hasher.total(self.device, Queue::MAIN, &ranges)?;
         hasher.release(self.device)?;
-        Ok(digest.to_string())
+        Ok(self.ranks().combine(digest, |parts| parts.into_iter().sum::<Digest>())?.to_string())
     }
 
-    /// The present values of a variable that the plan can read out, for all instances, a part at a time.
+    /// The present values of a variable that the plan can read out, for all instances, a part at a time and in the
+    /// order of their ids. Only the leader receives them.
     pub fn values(
+        &mut self,
+        class: ClassId,
+        variable: VariableId,
+        mut receive: impl FnMut(u64, &[f64]),
+    ) -> Result<(), RunError> {
+        let (ranks, ClassPlan { instances, slots, .. }) = (self.ranks().clone(), &self.plan.classes[class.index()]);
+        let mut own = Vec::new();
+        self.own_values(class, variable, |_, first, values| {
+            if ranks.is_alone() {
+                receive(first, values)
+            } else {
+                own.extend_from_slice(values)
+            }
+            Ok(())
+        })?;
+        if !ranks.leads() {
+            // The leader asks each in turn, so that it never holds more than one rank's part.
+            ranks.receive::<()>(0)?;
+            ranks.send(0, &(slots.owned_ids(), own));
+        } else if !ranks.is_alone() {
+            let in_order = matches!(slots.numbering, Numbering::Shifted(_));
+            let mut all = vec![0.0; if in_order { 0 } else { *instances as usize }];
+            let mut part = (slots.owned_ids(), own);
+            for rank in 0..ranks.size() {
+                if rank > 0 {
+                    ranks.send(rank, &());
+                    part = ranks.receive(rank)?;
+                }
+                let (ids, values) = &part;
+                match in_order {
+                    true => receive(ids[0].start, values),
+                    false => {
+                        ids.iter().cloned().flatten().zip(values).for_each(|(id, value)| all[id as usize] = *value)
+                    }
+                }
+            }
+            receive(0, &all);
+        }
+        Ok(())
+    }
+
+    /// The same for the owned instances, by slot.
+    fn own_values(
         &mut self,
         class: ClassId,
         variable: VariableId,
@@ -100,12 +199,10 @@ impl Simulation<'_> {
         let (readout, position) = (plan.readouts.iter().filter(|readout| readout.class == class))
             .find_map(|readout| Some((readout, readout.variables.binary_search(&variable).ok()? as u64)))
             .ok_or_else(|| DeviceError::Invalid("the plan was not compiled to read that variable".into()))?;
-        let instances = plan.classes[class.index()].instances;
         let chunk = plan.buffer(plan.outputs).spec.length / readout.variables.len() as u64;
         self.perform(&plan.publish, 0)?;
-        for first in (0..instances).step_by(chunk as usize) {
-            let count = chunk.min(instances - first);
-            self.launch(&readout.call, count, 0, Window { first: Some(first), offset: 0, stride: count })?;
+        for (first, count) in chunks(&plan.classes[class.index()].slots.owned, chunk) {
+            self.launch(Queue::MAIN, &readout.call, count, 0, Window { first: Some(first), offset: 0, stride: count })?;
             let values = self.read(plan.outputs.at(0), position * count, count)?;
             receive(self, first, &values)?;
         }
@@ -113,24 +210,20 @@ impl Simulation<'_> {
     }
 
     pub fn statistics(&mut self, class: ClassId, variable: VariableId) -> Result<Statistics, RunError> {
-        let any_failed = self.failure_count()? > 0;
+        let any_failed = self.own_failure_count()? > 0;
         let failures = self.plan.classes[class.index()].failures.filter(|_| any_failed);
-        let (mut sum, mut count, mut min, mut max) = (ExactSum::default(), 0, f64::INFINITY, f64::NEG_INFINITY);
-        self.values(class, variable, |simulation, first, values| {
+        let mut tally = Tally::empty();
+        self.own_values(class, variable, |simulation, first, values| {
             let codes: Option<Vec<i64>> =
                 failures.map(|column| simulation.read(column, first, values.len() as u64)).transpose()?;
             for (k, &value) in values.iter().enumerate() {
                 if codes.as_ref().is_none_or(|codes| codes[k] == 0) {
-                    sum.add(value);
-                    count += 1;
-                    // A total order settles the two zeros.
-                    (min, max) =
-                        (std::cmp::min_by(min, value, f64::total_cmp), std::cmp::max_by(max, value, f64::total_cmp));
+                    tally.sum.add(value);
+                    tally.widen(1, value, value);
                 }
             }
             Ok(())
         })?;
-        let mean = sum.mean(count);
-        Ok(if mean.is_nan() { Statistics { min: mean, mean, max: mean } } else { Statistics { min, mean, max } })
+        Ok(self.ranks().combine(tally, Tally::statistics)?)
     }
 }

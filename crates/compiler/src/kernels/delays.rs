@@ -50,6 +50,6 @@ impl<'b> Writer<'_, 'b> {
         if let Some(age) = age {
             slot = slot.lt(age).select(slot + samples, slot) - age;
         }
-        slot * self.size(self.generator.equations.model.class(site.class).instances) + site.index
+        slot * self.size(self.generator.layout.slots(site.class).count) + site.index
     }
 }

@@ -8,6 +8,7 @@ use crate::deep;
 use crate::equations::graph::{Column, Id, Leaf, Op, Side, StageFact};
 use crate::layout::Field;
 use crate::schedule::View;
+use crate::share::{Hop, Numbering};
 
 impl<'b> Writer<'_, 'b> {
     pub fn variable(&mut self, site: &mut Site<'b>, variable: VariableId) -> Term<'b> {
@@ -65,6 +66,8 @@ impl<'b> Writer<'_, 'b> {
                     Op::Fma => x[0].fma(x[1], x[2]),
                     Op::Call(function) => b.call(function, &x),
                     Op::Delay(variable) => self.delayed(site, variable, x[0]),
+                    Op::Series(series) => self.series(site, series, x[0]),
+                    Op::Random(law) => self.random(site, law, &x),
                     Op::Indicator => x[0].convert(Type::F64),
                     Op::Literal(_) | Op::Leaf(_) | Op::Select | Op::Guarded => unreachable!("matched above"),
                 }
@@ -109,14 +112,15 @@ impl<'b> Writer<'_, 'b> {
             Leaf::Stage(StageFact::IsLast) => stage.equals(3),
             Leaf::Stage(StageFact::Weight) => (stage.equals(0) | stage.equals(3)).select(b.constant(1.0), 2.0),
             Leaf::Stage(StageFact::NextFraction) => stage.equals(2).select(b.constant(1.0), 0.5),
-            Leaf::Instance => site.index.convert(Type::F64),
+            Leaf::Instance => self.global_id(site).convert(Type::F64),
             Leaf::Data(column) => self.load(site, Field::Data(column)),
             Leaf::HasNeighbour(side) => self.has_neighbour(site, side),
             Leaf::Stored(column) => self.column(site, column),
             Leaf::Earlier(held) => self.column(site, Column::Value(held)),
             Leaf::Held(held) => self.held(site, held),
             Leaf::NeighbourState(state, side) => {
-                let next = Site::new(site.class, self.beside(site, side));
+                let next =
+                    self.site_beyond(site, Hop::Shift(self.distance(site, side)), site.class, self.beside(site, side));
                 self.column(&next, Column::Value(state))
             }
             Leaf::Link(link) => self.link(site, link),
@@ -128,8 +132,13 @@ impl<'b> Writer<'_, 'b> {
         let starts = &self.generator.equations.class(site.class).starts;
         match (op, op.variable_read()) {
             (Op::Leaf(Leaf::NeighbourConstant(_, side) | Leaf::NeighbourState(_, side)), Some(variable)) => {
-                let index = self.has_neighbour(site, side).select(self.beside(site, side), site.index);
-                self.value(&mut Site::new(site.class, index), starts[variable.index()])
+                let mut index = self.has_neighbour(site, side).select(self.beside(site, side), site.index);
+                if self.generator.divided {
+                    // Slot 0, standing in for a missing source, may have no neighbour on this rank.
+                    index = index.max(0).min(self.size(self.generator.layout.slots(site.class).count - 1));
+                }
+                let mut next = self.site_beyond(site, Hop::Around(self.distance(site, side)), site.class, index);
+                self.value(&mut next, starts[variable.index()])
             }
             (_, Some(variable)) => self.value(site, starts[variable.index()]),
             (Op::Leaf(leaf), None) => self.leaf(site, leaf),
@@ -156,16 +165,33 @@ impl<'b> Writer<'_, 'b> {
         (grid.stride(side.axis.into()), grid.shape[usize::from(side.axis)])
     }
 
-    fn beside(&self, site: &Site<'b>, side: Side) -> Term<'b> {
+    /// From a cell's id to its neighbour's.
+    fn distance(&self, site: &Site<'b>, side: Side) -> i64 {
         match self.axis(site, side) {
-            (_, 1) => site.index,
-            (stride, _) => site.index + self.b.parameter(if side.forward { stride as i64 } else { -(stride as i64) }),
+            (_, 1) => 0,
+            (stride, _) if side.forward => stride as i64,
+            (stride, _) => -(stride as i64),
         }
     }
 
-    fn has_neighbour(&self, site: &Site<'b>, side: Side) -> Term<'b> {
+    fn beside(&self, site: &Site<'b>, side: Side) -> Term<'b> {
+        match self.distance(site, side) {
+            0 => site.index,
+            distance => site.index + self.b.parameter(distance),
+        }
+    }
+
+    fn has_neighbour(&mut self, site: &Site<'b>, side: Side) -> Term<'b> {
         let (stride, cells) = self.axis(site, side);
-        let position = site.index / self.size(stride) % self.size(cells);
+        let position = self.global_id(site) / self.size(stride) % self.size(cells);
         position.differs(self.size(if side.forward { cells - 1 } else { 0 }))
+    }
+
+    pub fn global_id(&mut self, site: &Site<'b>) -> Term<'b> {
+        match self.generator.layout.slots(site.class).numbering {
+            _ if !self.generator.divided => site.index,
+            Numbering::Shifted(shift) => site.index + self.b.parameter(shift),
+            Numbering::Listed(..) => self.load(site, Field::Id).convert(Type::I64),
+        }
     }
 }

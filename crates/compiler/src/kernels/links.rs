@@ -7,6 +7,7 @@ use blastema_model::{ClassId, Feed, LinkId, Reduction};
 use super::writer::{Site, Writer};
 use crate::equations::graph::Column;
 use crate::layout::{Field, Layout, Region};
+use crate::share::Hop;
 
 /// Up to this many sources for an instance, straight code is faster than a loop.
 const MOST_UNROLLED: usize = 4;
@@ -23,19 +24,29 @@ pub enum SourceTable {
 }
 
 impl SourceTable {
+    /// Its shape follows from the whole feed, so that all ranks have the same kernels.
     fn new(layout: &mut Layout, class: ClassId, feed: &Feed) -> Self {
-        let lists = || (0..feed.starts.len() - 1).map(|instance| feed.sources_of(instance));
-        let longest = lists().map(<[u32]>::len).max().unwrap_or(0);
+        let lengths = || feed.starts.windows(2).map(|ends| (ends[1] - ends[0]) as usize);
+        let (shortest, longest) = (lengths().min().unwrap_or(0), lengths().max().unwrap_or(0));
+        let (readers, read) = (layout.slots(class), layout.slots(feed.class));
+        let lists = || (0..readers.count).map(|slot| feed.sources_of(readers.id(slot) as usize));
+        // A source has no slot only if nothing on this rank loads from it for that reader.
+        let slot = |source: &u32| read.slot((*source).into()).unwrap_or(0) as i32;
         if longest > MOST_UNROLLED {
-            let starts = layout.append(class, Region::Indices, &feed.starts);
-            return Self::Lists { starts, sources: layout.append(class, Region::Indices, &feed.sources) };
+            let (mut starts, mut sources) = (vec![0], Vec::new());
+            for list in lists() {
+                sources.extend(list.iter().map(slot));
+                starts.push(sources.len() as i32);
+            }
+            let starts = layout.append(class, Region::Indices, &starts);
+            return Self::Lists { starts, sources: layout.append(class, Region::Indices, &sources) };
         }
-        let column = |position: usize| {
-            let sources: Vec<i32> =
-                lists().map(|list| list.get(position).map_or(-1, |&source| source as i32)).collect();
-            (layout.append(class, Region::Indices, &sources), !sources.contains(&-1))
-        };
-        Self::Columns((0..longest).map(column).collect())
+        let column =
+            |position: usize| -> Vec<i32> { lists().map(|list| list.get(position).map_or(-1, slot)).collect() };
+        let columns: Vec<_> = (0..longest).map(column).collect();
+        let place =
+            |(position, sources): (_, Vec<_>)| (layout.append(class, Region::Indices, &sources), position < shortest);
+        Self::Columns(columns.into_iter().enumerate().map(place).collect())
     }
 }
 
@@ -55,12 +66,12 @@ impl<'b> Writer<'_, 'b> {
             Reduction::Max => f64::NEG_INFINITY,
             Reduction::Sum | Reduction::Mean | Reduction::Count => -0.0,
         });
-        let include = |w: &mut Self, total: Term<'b>, feed: &Feed, source: Term<'b>| match reduction {
+        let include = |w: &mut Self, total: Term<'b>, position: usize, source: Term<'b>| match reduction {
             Reduction::Count => total + 1.0,
-            _ if total.value == identity.value => w.source(feed, source),
-            Reduction::Min => total.min(w.source(feed, source)),
-            Reduction::Max => total.max(w.source(feed, source)),
-            Reduction::Sum | Reduction::Mean => total + w.source(feed, source),
+            _ if total.value == identity.value => w.source(site, id, position, source),
+            Reduction::Min => total.min(w.source(site, id, position, source)),
+            Reduction::Max => total.max(w.source(site, id, position, source)),
+            Reduction::Sum | Reduction::Mean => total + w.source(site, id, position, source),
         };
         let mut total = identity;
         for (position, feed) in link.feeds.iter().enumerate() {
@@ -71,9 +82,9 @@ impl<'b> Writer<'_, 'b> {
                     for (column, complete) in columns {
                         let source = self.load_from(column, site.index).convert(Type::I64);
                         total = if complete {
-                            include(self, total, feed, source)
+                            include(self, total, position, source)
                         } else {
-                            source.ge(0).select(include(self, total, feed, source.max(0)), total)
+                            source.ge(0).select(include(self, total, position, source.max(0)), total)
                         };
                     }
                 }
@@ -83,7 +94,7 @@ impl<'b> Writer<'_, 'b> {
                     let running = b.local_from(total);
                     b.count(from, to, |entry| {
                         let source = self.load_from(sources, entry).convert(Type::I64);
-                        b.set(running, include(self, b.get(running), feed, source));
+                        b.set(running, include(self, b.get(running), position, source));
                     });
                     total = b.get(running);
                 }
@@ -92,10 +103,12 @@ impl<'b> Writer<'_, 'b> {
         total
     }
 
-    fn source(&mut self, feed: &Feed, index: Term<'b>) -> Term<'b> {
+    fn source(&mut self, reader: &Site<'b>, link: LinkId, position: usize, index: Term<'b>) -> Term<'b> {
+        let feed = &self.generator.equations.model.class(reader.class).links[link.index()].feeds[position];
         // A constant index lets back ends compute the only instance of a class once for many readers.
         let alone = self.generator.equations.model.class(feed.class).instances == 1;
-        let mut site = Site::new(feed.class, if alone { self.b.constant(0_i64) } else { index });
+        let index = if alone { self.b.constant(0_i64) } else { index };
+        let mut site = self.site_beyond(reader, Hop::Feed(link, position), feed.class, index);
         if self.generator.scheduler.is_recomputed(self.now.view, feed) {
             self.variable(&mut site, feed.variable)
         } else {

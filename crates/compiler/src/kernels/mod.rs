@@ -1,26 +1,32 @@
 //! The kernel level: code for the scheduled launches, and the plan that holds it.
 
 mod delays;
+mod divide;
 mod evaluate;
+mod exchange;
 mod failures;
+mod halo;
 mod links;
 mod readout;
+mod signals;
 mod start;
 mod step;
 mod writer;
 
-use blastema_device::{BufferId, BufferRole, BufferSpec, KernelId, Place, Span};
+use blastema_device::{BufferId, BufferRole, BufferSpec, KernelId, Place};
 use blastema_diagnostics::{Problem, Problems};
 use blastema_kernel::{Builder, Kernel, Type};
-use blastema_model::{ClassId, Expr, LinkId, NonFinite, Role, VariableId};
+use blastema_model::{ClassId, Expr, LinkId, NonFinite, Role, SeriesId, VariableId};
+use divide::Division;
 use rustc_hash::FxHashMap;
 use writer::Writer;
 
 use crate::equations::graph::Column;
 use crate::equations::{Equations, Lifetime, Pass};
 use crate::layout::{Field, Layout, Region};
-use crate::plan::{Action, Call, ClassPlan, FailureCode, Plan};
-use crate::schedule::{Phase, Scheduler, View};
+use crate::plan::{Action, Call, ClassPlan, Exchanges, FailureCode, Persistent, Plan};
+use crate::schedule::{Phase, Schedule, Scheduler, View};
+use crate::share::{Footprint, Share, Slots};
 use crate::uniform::Uniforms;
 use crate::{Request, internal_error};
 
@@ -31,61 +37,109 @@ struct Generator<'a> {
     uniforms: Uniforms<'a>,
     layout: Layout<'a>,
     step: f64,
+    /// Whether the plan is one of several ranks', so that a launch may start at any slot.
+    divided: bool,
     kernels: Vec<Kernel>,
+    /// By kernel.
+    footprints: Vec<Footprint>,
     tables: FxHashMap<(ClassId, LinkId, usize), links::SourceTable>,
+    series: FxHashMap<SeriesId, Place>,
     failure_count: BufferId,
 }
 
+struct Launches {
+    start: Vec<Action>,
+    step: Vec<Action>,
+    loops: bool,
+    outputs: readout::Outputs,
+    /// By class, for one instance.
+    operations: Vec<f64>,
+}
+
 pub fn generate(equations: &Equations, request: &Request) -> Result<Plan, Problems> {
-    let (model, scheduler) = (equations.model, Scheduler::new(equations, request.method));
+    let scheduler = Scheduler::new(equations, request.method, true);
     let schedule = scheduler.schedule();
-    let mut layout = Layout::new(model, &schedule.shared, request.step);
-    let counter = BufferSpec { element: Type::I64, length: 1, role: BufferRole::State };
-    let failure_count = layout.add_buffer("failure count".into(), counter);
-    let mut generator = Generator {
-        equations,
-        scheduler: &scheduler,
-        uniforms: Uniforms::new(equations, request.step),
-        layout,
-        step: request.step,
-        kernels: vec![],
-        tables: FxHashMap::default(),
-        failure_count,
-    };
-    generator.check()?;
+    let mut generator = Generator::new(equations, &scheduler, &schedule, request, None)?;
+    let launches = generator.launches(&schedule, request);
+    generator.finish(launches, None)
+}
 
-    let (step, operations_per_step) = generator.step(&schedule);
-    let outputs = generator.readouts(request);
-    // Last, because the other kernels decide which invariants it stores.
-    let start = generator.start();
-    generator.kernels.iter().try_for_each(blastema_kernel::verify).map_err(internal_error)?;
+pub fn generate_share(equations: &Equations, request: &Request, share: Share) -> Result<Plan, Problems> {
+    let scheduler = Scheduler::new(equations, request.method, share.recompute);
+    let schedule = scheduler.schedule();
+    let token_slots = vec![Slots::whole(1); equations.model.classes.len()];
+    let mut survey = Generator::new(equations, &scheduler, &schedule, request, Some(token_slots))?;
+    let step = survey.launches(&schedule, request).step;
+    let division = Division::new(share, &survey, &step)?;
 
-    let classes: Vec<ClassPlan> = model.class_ids().map(|class| generator.describe(class)).collect();
-    let mut persistent = vec![generator.layout.span(failure_count.at(0), 1)];
-    model.class_ids().for_each(|class| persistent.extend(generator.persistent(class)));
-    Ok(Plan {
-        first_state: generator.first_state(),
-        kernels: generator.kernels,
-        buffers: generator.layout.buffers,
-        clock: model.clock,
-        step_size: request.step,
-        non_finite: model.non_finite,
-        start,
-        step,
-        loops: schedule.loops,
-        publish: outputs.publish,
-        readouts: outputs.readouts,
-        probes: outputs.probes,
-        row_length: outputs.row_length,
-        outputs: outputs.buffer,
-        failure_count,
-        classes,
-        persistent,
-        operations_per_step,
-    })
+    let mut generator = Generator::new(equations, &scheduler, &schedule, request, Some(division.slots.clone()))?;
+    let mut launches = generator.launches(&schedule, request);
+    let exchanges = division.add_exchanges(&mut generator, &mut launches);
+    generator.finish(launches, Some(exchanges))
 }
 
 impl<'a> Generator<'a> {
+    /// For the whole model, unless `slots` are given.
+    fn new(
+        equations: &'a Equations<'a>,
+        scheduler: &'a Scheduler<'a>,
+        schedule: &'a Schedule,
+        request: &Request,
+        slots: Option<Vec<Slots>>,
+    ) -> Result<Self, Problems> {
+        let (model, divided) = (equations.model, slots.is_some());
+        let slots = slots.unwrap_or_else(|| model.classes.iter().map(|class| Slots::whole(class.instances)).collect());
+        let mut layout = Layout::new(model, &schedule.shared, request.step, slots);
+        let counter = BufferSpec { element: Type::I64, length: 1, role: BufferRole::State };
+        let failure_count = layout.add_buffer("failure count".into(), counter);
+        let generator = Self {
+            equations,
+            scheduler,
+            uniforms: Uniforms::new(equations, request.step),
+            layout,
+            step: request.step,
+            divided,
+            kernels: vec![],
+            footprints: vec![],
+            tables: FxHashMap::default(),
+            series: FxHashMap::default(),
+            failure_count,
+        };
+        generator.check().map(|()| generator)
+    }
+
+    fn launches(&mut self, schedule: &Schedule, request: &Request) -> Launches {
+        let (step, operations) = self.step(schedule);
+        let outputs = self.readouts(request);
+        // Last, because the other kernels decide which invariants it stores.
+        Launches { start: self.start(), step, loops: schedule.loops, outputs, operations }
+    }
+
+    fn finish(mut self, launches: Launches, exchanges: Option<Exchanges>) -> Result<Plan, Problems> {
+        let (Launches { start, step, loops, outputs, operations }, model) = (launches, self.equations.model);
+        self.kernels.iter().try_for_each(blastema_kernel::verify).map_err(internal_error)?;
+        Ok(Plan {
+            classes: model.class_ids().zip(operations).map(|(class, each)| self.describe(class, each)).collect(),
+            persistent: model.class_ids().flat_map(|class| self.persistent(class)).collect(),
+            first_state: self.first_state(),
+            kernels: self.kernels,
+            buffers: self.layout.buffers,
+            clock: model.clock,
+            step_size: self.step,
+            non_finite: model.non_finite,
+            start,
+            step,
+            loops,
+            publish: outputs.publish,
+            readouts: outputs.readouts,
+            probes: outputs.probes,
+            row_length: outputs.row_length,
+            outputs: outputs.buffer,
+            failure_count: self.failure_count,
+            exchanges,
+        })
+    }
+
     /// Refuses what is past the limits of the kernels' encodings, and constants that cannot be used.
     fn check(&self) -> Result<(), Problems> {
         let (model, mut problems) = (self.equations.model, Problems::default());
@@ -109,15 +163,17 @@ impl<'a> Generator<'a> {
         problems.or(())
     }
 
-    /// Makes a kernel with one item for each instance of a class.
+    /// Makes a kernel with one item for each owned instance of a class.
     fn kernel(&mut self, class: ClassId, purpose: &str, write: impl for<'b> FnOnce(&mut Writer<'a, 'b>)) -> Call {
         let described = self.equations.model.class(class);
         let builder = Builder::new(format!("{} {purpose}", described.name));
-        let mut writer = Writer::new(self, &builder);
+        let mut writer = Writer::new(self, &builder, class);
         write(&mut writer);
-        let buffers = writer.into_buffers();
+        let (buffers, footprint) = writer.finish();
         self.kernels.push(builder.finish());
-        Call { kernel: KernelId(self.kernels.len() as u32 - 1), items: described.instances, buffers, stage: 0 }
+        self.footprints.push(footprint);
+        let (kernel, slots) = (KernelId(self.kernels.len() as u32 - 1), self.layout.slots(class));
+        Call { kernel, first: slots.owned.start, items: slots.owned_count(), buffers, stage: 0 }
     }
 
     /// The launches that publish linked values for a pass, or between steps if there is none.
@@ -142,7 +198,7 @@ impl<'a> Generator<'a> {
         variables.filter(|&id| lifetimes[id.index()] == Lifetime::Stored || self.scheduler.is_kept(class, id)).collect()
     }
 
-    fn describe(&mut self, id: ClassId) -> ClassPlan {
+    fn describe(&mut self, id: ClassId, operations: f64) -> ClassPlan {
         let class = self.equations.model.class(id);
         let can_fail = !self.stored_variables(id).is_empty();
         let is_delayed = |&variable: &_| {
@@ -154,6 +210,8 @@ impl<'a> Generator<'a> {
         };
         ClassPlan {
             instances: class.instances,
+            slots: self.layout.slots(id).clone(),
+            operations,
             states: class
                 .states()
                 .map(|state| (state, self.layout.place(id, Field::Column(Column::Value(state)))))
@@ -163,24 +221,22 @@ impl<'a> Generator<'a> {
         }
     }
 
-    fn persistent(&mut self, class: ClassId) -> Vec<Span> {
-        let instances = self.equations.model.class(class).instances;
+    fn persistent(&mut self, class: ClassId) -> Vec<Persistent> {
         let mut fields: Vec<Field> =
             self.stored_variables(class).into_iter().map(|v| Field::Column(Column::Value(v))).collect();
         fields.extend((!fields.is_empty()).then_some(Field::Failure));
-        let places: Vec<Place> = fields.into_iter().map(|field| self.layout.place(class, field)).collect();
-        let mut spans: Vec<Span> = places.into_iter().map(|place| self.layout.span(place, instances)).collect();
         let remembered: Vec<_> =
             self.equations.class(class).writes_in(Pass::Remember).map(|write| write.column).collect();
         let samples = remembered.iter().filter_map(|column| match column {
             Column::Value(variable) => Some(Some(*variable)),
             _ => None,
         });
-        for variable in samples.chain(remembered.first().map(|_| None)) {
-            let place = self.layout.place(class, Field::History(variable));
-            spans.push(self.layout.span(place, self.layout.history_length(class)));
-        }
-        spans
+        fields.extend(samples.chain(remembered.first().map(|_| None)).map(Field::History));
+        let describe = |field| {
+            let rows = if matches!(field, Field::History(_)) { self.layout.history_samples(class) } else { 1 };
+            Persistent { class, from: self.layout.place(class, field), rows }
+        };
+        fields.into_iter().map(describe).collect()
     }
 
     fn first_state(&mut self) -> Vec<Place> {
@@ -194,7 +250,9 @@ impl<'a> Generator<'a> {
         let Some((class, column)) = voltages.chain(states).find(|&(class, column)| is_state(class, column)) else {
             return vec![];
         };
-        let mut places = vec![self.layout.place(class, Field::Column(column))];
+        let Some(slot) = self.layout.slots(class).owned_slot(0) else { return vec![] };
+        let column_start = self.layout.place(class, Field::Column(column));
+        let mut places = vec![column_start.buffer.at(column_start.element + slot)];
         if self.layout.shared_columns(class).any(|shared| shared == column) {
             places.push(self.layout.region(class, Region::Back).at(places[0].element));
         }

@@ -20,7 +20,7 @@ const BUFFERED_VALUES: u64 = 1 << 19;
 pub struct Outputs {
     pub publish: Vec<Action>,
     pub readouts: Vec<Readout>,
-    pub probes: Vec<(Probe, u64)>,
+    pub probes: Vec<(Probe, Option<u64>)>,
     pub row_length: u64,
     pub buffer: BufferId,
 }
@@ -29,7 +29,11 @@ impl Generator<'_> {
     pub fn readouts(&mut self, request: &Request) -> Outputs {
         let mut wanted: BTreeMap<ClassId, (BTreeSet<VariableId>, BTreeSet<u64>)> = BTreeMap::new();
         request.outputs().for_each(|(class, variable)| wanted.entry(class).or_default().0.extend([variable]));
-        request.probes.iter().for_each(|probe| wanted.entry(probe.class).or_default().1.extend([probe.instance]));
+        let slot = |probe: &Probe| self.layout.slots(probe.class).owned_slot(probe.instance);
+        let slots: Vec<Option<u64>> = request.probes.iter().map(slot).collect();
+        for (probe, &slot) in request.probes.iter().zip(&slots) {
+            wanted.entry(probe.class).or_default().1.extend(slot);
+        }
 
         // Rows wait here across steps, so this is state.
         let buffer = self
@@ -46,7 +50,7 @@ impl Generator<'_> {
 
             let width = variables.len() as u64;
             one_instance = one_instance.max(width);
-            whole_class = whole_class.max(width.saturating_mul(self.equations.model.class(class).instances));
+            whole_class = whole_class.max(width.saturating_mul(self.layout.slots(class).owned_count()));
             blocks.insert(class, (row_length, variables.clone(), instances));
             row_length += width * call.items;
             readouts.push(Readout { class, variables, call });
@@ -54,13 +58,17 @@ impl Generator<'_> {
         let comfortable = (row_length * BUFFERED_ROWS).max(whole_class).min(BUFFERED_VALUES);
         self.layout.buffers[buffer.0 as usize].spec.length = comfortable.max(row_length).max(one_instance);
 
-        let position = |probe: &Probe| {
+        let position = |probe: &Probe, slot: u64| {
             let (start, variables, instances) = &blocks[&probe.class];
             let variable = variables.partition_point(|&variable| variable < probe.variable);
-            start
-                + (variable * instances.len() + instances.partition_point(|&instance| instance < probe.instance)) as u64
+            start + (variable * instances.len() + instances.partition_point(|&instance| instance < slot)) as u64
         };
-        let probes = request.probes.iter().map(|probe| (*probe, position(probe))).collect();
+        let probes = request
+            .probes
+            .iter()
+            .zip(slots)
+            .map(|(probe, slot)| (*probe, slot.map(|slot| position(probe, slot))))
+            .collect();
         let publish = self.publish(View::Stored, None, &self.scheduler.phases(View::Stored, published));
         Outputs { publish, readouts, probes, row_length, buffer }
     }

@@ -16,9 +16,9 @@ use crate::schedule::{Schedule, Segment, View};
 const STAGES: u8 = 4;
 
 impl Generator<'_> {
-    /// The actions of a step, and an estimate of their operations.
-    pub fn step(&mut self, schedule: &Schedule) -> (Vec<Action>, f64) {
-        let (mut actions, mut operations) = (Vec::new(), 0.0);
+    /// The actions of a step, and by class an estimate of their operations on one instance.
+    pub fn step(&mut self, schedule: &Schedule) -> (Vec<Action>, Vec<f64>) {
+        let (mut actions, mut operations) = (Vec::new(), vec![0.0; self.equations.classes.len()]);
         for segment in &schedule.segments {
             let first = segment.passes[0];
             let mut once = self.publish(self.scheduler.view(first), Some(first), &segment.phases);
@@ -34,7 +34,8 @@ impl Generator<'_> {
             for action in &once {
                 let Action::Run(call) = action else { continue };
                 let each = count_operations(&self.kernels[call.kernel.0 as usize].body.block);
-                operations += each * call.items as f64 * if staged { STAGES.into() } else { 1.0 };
+                let class = self.footprints[call.kernel.0 as usize].class();
+                operations[class.index()] += each * if staged { STAGES.into() } else { 1.0 };
             }
             once.extend(swaps);
             for stage in 0..if segment.by_stage { STAGES } else { 1 } {

@@ -12,6 +12,7 @@ use crate::equations::Pass;
 use crate::equations::graph::{Column, Id};
 use crate::layout::Field;
 use crate::schedule::View;
+use crate::share::{Footprint, Hop, RouteId};
 
 pub struct Writer<'a, 'b> {
     pub generator: &'b mut Generator<'a>,
@@ -23,6 +24,7 @@ pub struct Writer<'a, 'b> {
     pub parameters: FxHashMap<(ClassId, Id), Term<'b>>,
     offsets: FxHashMap<(BufferId, u64), Term<'b>>,
     slots: Vec<(BufferId, Memory)>,
+    footprint: Footprint,
 }
 
 /// [`crate::Arguments`] as a kernel sees them.
@@ -51,7 +53,9 @@ pub struct Now<'b> {
 /// An instance at which nodes are being evaluated: the kernel's own, or one that it reads.
 pub struct Site<'b> {
     pub class: ClassId,
+    /// Its slot.
     pub index: Term<'b>,
+    route: RouteId,
     /// Columns that are being updated in registers.
     pub locals: BTreeMap<Column, Local>,
     known: FxHashMap<Id, Term<'b>>,
@@ -59,8 +63,8 @@ pub struct Site<'b> {
 }
 
 impl<'b> Site<'b> {
-    pub fn new(class: ClassId, index: Term<'b>) -> Self {
-        Self { class, index, locals: BTreeMap::new(), known: FxHashMap::default(), learnt: vec![] }
+    fn new(class: ClassId, index: Term<'b>, route: RouteId) -> Self {
+        Self { class, index, route, locals: BTreeMap::new(), known: FxHashMap::default(), learnt: vec![] }
     }
 
     pub fn known(&self, id: Id) -> Option<Term<'b>> {
@@ -84,7 +88,7 @@ impl<'b> Site<'b> {
 }
 
 impl<'a, 'b> Writer<'a, 'b> {
-    pub fn new(generator: &'b mut Generator<'a>, b: &'b Builder) -> Self {
+    pub fn new(generator: &'b mut Generator<'a>, b: &'b Builder, class: ClassId) -> Self {
         let [step, end, stage, first, offset, stride] = [Type::I64; 6].map(|ty| b.argument(ty));
         let reading = b.argument(Type::F64);
         Self {
@@ -96,15 +100,22 @@ impl<'a, 'b> Writer<'a, 'b> {
             parameters: FxHashMap::default(),
             offsets: FxHashMap::default(),
             slots: vec![],
+            footprint: Footprint::new(class),
         }
     }
 
-    pub fn into_buffers(self) -> Vec<BufferId> {
-        self.slots.into_iter().map(|(buffer, _)| buffer).collect()
+    pub fn finish(self) -> (Vec<BufferId>, Footprint) {
+        (self.slots.into_iter().map(|(buffer, _)| buffer).collect(), self.footprint)
     }
 
     pub fn own_site(&self, class: ClassId) -> Site<'b> {
-        Site::new(class, self.b.item())
+        let item = self.b.item();
+        Site::new(class, if self.generator.divided { self.arguments.first + item } else { item }, RouteId::OWN)
+    }
+
+    /// Another instance, which a hop leads to.
+    pub fn site_beyond(&mut self, from: &Site<'b>, hop: Hop, class: ClassId, index: Term<'b>) -> Site<'b> {
+        Site::new(class, index, self.footprint.extend(from.route, hop, class))
     }
 
     /// Sets the moment to a pass of the step that starts at a clock reading, or to that start if there is no pass.
@@ -159,12 +170,16 @@ impl<'a, 'b> Writer<'a, 'b> {
     }
 
     pub fn store_to(&mut self, place: Place, index: Term<'b>, value: Term<'b>) {
+        self.footprint.writes.push(place);
         let (memory, index) = self.address(place, index);
         self.b.store(memory, index, value);
     }
 
     pub fn load(&mut self, site: &Site<'b>, field: Field) -> Term<'b> {
         let place = self.generator.layout.place(site.class, field);
+        if let Field::Column(_) | Field::Invariant(_) | Field::Flags(_) = field {
+            self.footprint.note_load(site.route, place, matches!(field, Field::Column(_)));
+        }
         self.load_from(place, site.index)
     }
 

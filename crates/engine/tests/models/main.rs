@@ -4,6 +4,7 @@ mod failures;
 mod methods;
 mod random_expressions;
 mod random_networks;
+mod ranks;
 mod reference;
 mod rewrites;
 mod schedules;

@@ -47,7 +47,7 @@ fn input(rng: &mut Rng, classes: &mut [Class], reader: usize) {
     classes[reader].add(Variable::new("input", Role::Input, link));
 }
 
-fn network(seed: u64) -> Model {
+pub fn network(seed: u64) -> Model {
     let mut rng = Rng::with_seed(seed);
     let (linked, moment) =
         (rng.u8(0..5) > 0, rng.choice([None, Some(Moment::BeforeStep), Some(Moment::AfterStep)]).unwrap());

@@ -8,7 +8,7 @@ use blastema_model::*;
 use crate::support::*;
 
 /// A ring of cells in which each reads a current that the one before computes from both their voltages.
-fn ring(cells: u32, current: impl Fn(Expr) -> Expr) -> Model {
+pub fn ring(cells: u32, current: impl Fn(Expr) -> Expr) -> Model {
     let mut cell = class(cells.into());
     let v = cell.state(Expr::Instance);
     let next = cell.link(Reduction::Sum, vec![feed(0, v, (0..cells).map(|k| vec![(k + 1) % cells]))]);

@@ -4,11 +4,12 @@ use std::num::{NonZeroU64, NonZeroUsize};
 use std::path::PathBuf;
 
 use blastema::{
-    Amount, DeviceChoice, DeviceRequest, Equation, Given, Interval, Method, Options, Output, Outputs, Problem, Record,
-    Stage, method_named,
+    Amount, Cluster, Communicator, DeviceRequest, Equation, Given, Interval, Method, Options, Output, Outputs, Problem,
+    Record, Stage, method_named,
 };
 use clap::{Args, Parser};
 
+use crate::cluster::{Devices, Sharing};
 use crate::remote::{Serving, Tolerance};
 
 /// Runs physiological models on CPU vectors and GPUs, with the same bits on every device.
@@ -22,6 +23,8 @@ pub enum Command {
         input: Input,
         #[command(flatten)]
         run: Execution,
+        #[command(flatten)]
+        sharing: Sharing,
     },
     /// Load and compile only: report every problem, or the model's size, variables and units
     Check {
@@ -35,6 +38,9 @@ pub enum Command {
         /// What to print
         #[arg(value_enum, default_value = "kernels")]
         stage: Stage,
+        /// For the partition
+        #[arg(long, value_name = "N", default_value = "2", value_parser = thread_count)]
+        ranks: NonZeroUsize,
     },
     /// Run replica-exchange molecular dynamics
     Remd {
@@ -58,7 +64,7 @@ pub enum Command {
 
 #[derive(Args)]
 pub struct Input {
-    /// A model (CellML, PHML, ISML) or an experiment (.toml); options override it
+    /// A model (CellML, SBML, PHML, ISML), SED-ML, OMEX or an experiment (.toml); options override it
     pub file: PathBuf,
     /// The end time, such as 500 or "0.5 s"; a bare number is in the model's own unit
     #[arg(long, value_name = "T", allow_negative_numbers = true)]
@@ -66,10 +72,16 @@ pub struct Input {
     /// The fixed time step
     #[arg(long, value_name = "H", allow_negative_numbers = true)]
     step: Option<Amount>,
-    /// euler, rk4 or rush-larsen
+    /// adaptive (the default for uncoupled cells), euler, rk4 or rush-larsen
     #[arg(long, value_name = "M", value_parser = method_named)]
     method: Option<Method>,
-    /// Write a row at time 0 and then at this interval [default: every step]
+    /// The relative tolerance of the adaptive method [default: 1e-6]
+    #[arg(long, value_name = "R", allow_negative_numbers = true)]
+    rtol: Option<Amount>,
+    /// Its absolute tolerance [default: rtol / 10000, or less if all states start below 1]
+    #[arg(long, value_name = "A", allow_negative_numbers = true)]
+    atol: Option<Amount>,
+    /// Write a row at time 0 and then at this interval [default: every --step, or 1000 rows]
     #[arg(long, value_name = "T", allow_negative_numbers = true)]
     every: Option<Amount>,
     /// Write a row at time 0 and then every N steps
@@ -88,9 +100,9 @@ pub struct Input {
 
 #[derive(Args)]
 pub struct Execution {
-    /// auto, interpreter, cpu, gpu or gpu:N; all give the same bits
+    /// auto, interpreter, cpu, gpu or gpu:N, or a list such as gpu:0,1 to share the run among them; all give the same bits
     #[arg(long, value_name = "D", default_value = "auto")]
-    device: DeviceChoice,
+    device: Devices,
     /// Threads on the CPU [default: all cores]
     #[arg(long, value_name = "N", value_parser = thread_count)]
     threads: Option<NonZeroUsize>,
@@ -121,6 +133,8 @@ impl Input {
             length: given("--length", &self.length),
             step: given("--step", &self.step),
             method: self.method.map(|method| Given::option("--method", method)),
+            relative_tolerance: given("--rtol", &self.rtol),
+            absolute_tolerance: given("--atol", &self.atol),
             seed: self.seed,
             set: self.set.clone(),
             record: Record {
@@ -133,12 +147,13 @@ impl Input {
 }
 
 impl Execution {
-    pub fn device(&self) -> Result<DeviceRequest, Problem> {
+    pub fn device(&self, ranks: &Communicator) -> Result<DeviceRequest, Problem> {
         Ok(DeviceRequest {
-            choice: self.device,
+            choice: self.device.0[0],
             threads: self.threads,
             protection: self.tolerance.protection()?,
             checkpoints: self.tolerance.checkpoints()?,
+            cluster: Cluster { ranks: ranks.clone(), more_devices: self.device.0[1..].to_vec(), ..Cluster::default() },
         })
     }
 
@@ -146,6 +161,6 @@ impl Execution {
         let output =
             |path: &PathBuf| if path.as_os_str() == "-" { Output::Standard } else { Output::File(path.clone()) };
         let traces = self.output.as_ref().map(output).or(self.summary.is_none().then_some(Output::Standard));
-        Outputs { traces, summary: self.summary.as_ref().map(output) }
+        Outputs { traces, summary: self.summary.as_ref().map(output), timelines: None }
     }
 }

@@ -22,6 +22,9 @@ pub fn report(severity: &str, problems: &Problems) {
 
 /// Tells of a run as it goes. The bar is cleared when this is dropped.
 pub struct Console {
+    /// On every rank but the leader.
+    silent: bool,
+    ranks: usize,
     announces_device: bool,
     shows_bar: bool,
     bar: Option<ProgressBar>,
@@ -33,17 +36,21 @@ impl Console {
             (device.choice == DeviceChoice::Auto, outputs.traces == Some(Output::Standard));
         // Rows on the same terminal would tear the bar, and they show the progress anyway.
         let shows_bar = io::stderr().is_terminal() && !(rows_go_to_stdout && io::stdout().is_terminal());
-        Self { announces_device, shows_bar, bar: None }
+        let ranks = device.cluster.ranks.size() + device.cluster.more_devices.len();
+        Self { silent: !device.cluster.ranks.leads(), ranks, announces_device, shows_bar, bar: None }
     }
 
     pub fn show(&mut self, event: Event) {
         match event {
+            _ if self.silent => {}
             Event::Warning(problem) => {
                 self.bar.iter().for_each(ProgressBar::finish_and_clear);
                 say(format_args!("warning: {problem}"));
             }
             Event::Started { device, steps } => {
-                if self.announces_device {
+                if self.ranks > 1 {
+                    say(format_args!("running on {} ranks, the first on {device}", self.ranks));
+                } else if self.announces_device {
                     say(format_args!("running on {device}"));
                 }
                 let style = ProgressStyle::with_template("{wide_bar} {percent:>3}%  {eta} left");

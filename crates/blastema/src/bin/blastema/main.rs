@@ -1,16 +1,18 @@
 //! The `blastema` command: a thin shell over the library.
 
 mod arguments;
+mod cluster;
 mod console;
 mod remote;
 
 use std::io::{self, ErrorKind, Write};
 use std::process::ExitCode;
 
-use blastema::{Error, Job, Purpose, STACK_BYTES};
+use blastema::{Error, Job, Outputs, Purpose, STACK_BYTES, Simulations, Stage};
 use clap::Parser;
 
 use arguments::{Command, Input};
+use cluster::as_rank;
 use console::{Console, printable, report, say};
 
 const SOME_CELLS_FAILED: u8 = 3;
@@ -31,32 +33,46 @@ fn main() -> ExitCode {
 
 fn execute(command: Command) -> Result<ExitCode, Error> {
     match command {
-        Command::Run { input, run } => {
-            let (device, outputs) = (run.device()?, run.outputs());
+        Command::Run { input, run, sharing } => as_rank(|ranks| {
+            let (mut device, outputs) =
+                (run.device(ranks)?, Outputs { timelines: sharing.trace.clone(), ..run.outputs() });
+            sharing.apply_to(&mut device.cluster);
             let mut console = Console::for_run(&device, &outputs);
+            if let Some(simulations) = Simulations::load(&input.file, input.options())? {
+                simulations.run_to_files(device, &outputs, &mut |event| console.show(event))?;
+                return Ok(ExitCode::SUCCESS);
+            }
             let summary = blastema::run_to_files(&input.file, input.options(), device, &outputs, &mut |event| {
                 console.show(event)
             })?;
             Ok(if summary.failed_cells == 0 { ExitCode::SUCCESS } else { SOME_CELLS_FAILED.into() })
-        }
-        Command::Remd { file, run } => {
-            let (device, outputs) = (run.device()?, run.outputs());
+        }),
+        Command::Remd { file, run } => as_rank(|ranks| {
+            let (device, outputs) = (run.device(ranks)?, run.outputs());
             let mut console = Console::for_run(&device, &outputs);
             blastema::remd_to_files(&file, device, &outputs, &mut |event| console.show(event))?;
             Ok(ExitCode::SUCCESS)
-        }
-        Command::Check { input } => print(&inspect(&input)?.to_string()),
-        Command::Emit { input, stage } => print(&inspect(&input)?.emit(stage)?),
+        }),
+        Command::Check { input } => inspect(&input, None),
+        Command::Emit { input, stage, ranks } => inspect(&input, Some((stage, ranks.get()))),
         Command::Serve(serving) => match serving.serve()? {},
         Command::Credentials { folder } => Ok(remote::make_credentials(folder).map(|()| ExitCode::SUCCESS)?),
         Command::Worker => Err(blastema::run_worker().into()),
     }
 }
 
-fn inspect(input: &Input) -> Result<Job, Error> {
+fn inspect(input: &Input, emit: Option<(Stage, usize)>) -> Result<ExitCode, Error> {
+    if let Some((text, warnings)) = blastema::inspect_remd(&input.file, emit.map(|(stage, _)| stage))? {
+        report("warning", &warnings);
+        return print(&text);
+    }
+    if let (None, Some(simulations)) = (emit, Simulations::load(&input.file, input.options())?) {
+        report("warning", simulations.warnings());
+        return print(&simulations.inspect()?);
+    }
     let job = Job::load(&input.file, input.options(), Purpose::Inspection)?;
     report("warning", &job.study().warnings);
-    Ok(job)
+    print(&emit.map_or_else(|| Ok(job.to_string()), |(stage, ranks)| job.emit(stage, ranks))?)
 }
 
 fn print(text: &str) -> Result<ExitCode, Error> {

@@ -1,0 +1,219 @@
+//! What any kind of run needs on several ranks: starting them, giving each its device, and ending them together.
+
+use std::num::{NonZeroU32, NonZeroUsize};
+use std::sync::Arc;
+
+use blastema_cluster::Communicator;
+use blastema_cuda::Gpu;
+use blastema_diagnostics::Problem;
+use blastema_engine::Transfer;
+use serde::{Deserialize, Serialize};
+
+use crate::{DeviceChoice, DeviceRequest, Error, Faults, Listener, STACK_BYTES};
+
+/// How a run is spread over ranks. It never changes the result. See `docs/cluster.md`.
+#[derive(Clone, Debug)]
+pub struct Cluster {
+    /// From [`join_ranks`].
+    pub ranks: Communicator,
+    /// The devices of further ranks, which are threads of this process.
+    pub more_devices: Vec<DeviceChoice>,
+    pub exchange: ExchangeMethod,
+    /// The steps between a tissue's exchanges.
+    pub halo_steps: NonZeroU32,
+    /// Whether to fill [`crate::Summary::timelines`].
+    pub traced: bool,
+    /// How many ranks before this one take a GPU of its machine.
+    pub gpu_turn: usize,
+}
+
+impl Default for Cluster {
+    fn default() -> Self {
+        let (ranks, more_devices, exchange) = Default::default();
+        Self { ranks, more_devices, exchange, halo_steps: NonZeroU32::MIN, traced: false, gpu_turn: 0 }
+    }
+}
+
+/// Each improves on the one before. All but the last are there to be measured against it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+pub enum ExchangeMethod {
+    /// Each phase copies all changing values to the host and back
+    Everything,
+    /// Each phase copies all values that any phase communicates
+    Communicated,
+    /// Each phase copies only its own
+    Phase,
+    /// And cheap equations are computed on both sides of a cut
+    Recompute,
+    /// And the interior is computed during the exchange
+    Overlap,
+    /// As overlap, except on a GPU with too few cells to hide anything
+    #[default]
+    Auto,
+}
+
+impl ExchangeMethod {
+    pub(crate) fn recomputes(self) -> bool {
+        matches!(self, Self::Recompute | Self::Overlap | Self::Auto)
+    }
+
+    pub(crate) fn transfer(self) -> Transfer {
+        match self {
+            Self::Everything => Transfer::Everything,
+            Self::Communicated => Transfer::Communicated,
+            Self::Phase | Self::Recompute => Transfer::Phase,
+            Self::Overlap => Transfer::Overlapped,
+            Self::Auto => Transfer::Best,
+        }
+    }
+}
+
+/// Connects to the other ranks, if `mpirun` or `srun` started any. Every rank then makes the same calls, and at last
+/// [`conclude`]. Only the leader writes files.
+pub fn join_ranks() -> Result<Communicator, Error> {
+    Ok(blastema_cluster::join_launched_ranks()?)
+}
+
+impl From<blastema_cluster::Error> for Error {
+    fn from(error: blastema_cluster::Error) -> Self {
+        match error {
+            blastema_cluster::Error::Stopped(rank) => Self::Stopped(rank),
+            error => Problem::new(error.to_string()).into(),
+        }
+    }
+}
+
+/// Waits for all ranks to end. A rank's own error stands; otherwise that of the first rank that failed takes the
+/// place of its result, so the leader has the one message to show.
+pub fn conclude<T>(ranks: &Communicator, result: Result<T, Error>) -> Result<T, Error> {
+    let cause = result.as_ref().err().filter(|error| !matches!(error, Error::Stopped(_))).map(Error::to_string);
+    let is_cause = cause.is_some();
+    let failed = |(rank, word): (usize, Option<Option<String>>)| {
+        let cause = word.unwrap_or_else(|| Some("it crashed, which is a bug in Blastema".into()))?;
+        Some(Problem::new(format!("rank {rank}: {cause}")))
+    };
+    match ranks.close(cause).into_iter().enumerate().find_map(failed) {
+        Some(problem) if !is_cause => Err(problem.into()),
+        _ => result,
+    }
+}
+
+/// Refuses a rank whose release or whose description of the run is not the leader's.
+pub(crate) fn require_agreement<T>(ranks: &Communicator, run: T) -> Result<(), Error>
+where
+    T: Clone + PartialEq + Serialize + serde::de::DeserializeOwned,
+{
+    let run = (env!("CARGO_PKG_VERSION").to_owned(), run);
+    if ranks.broadcast(|| run.clone())? != run {
+        let problem = Problem::new("its input files, options or release of Blastema are not those of rank 0");
+        return Err(problem.help("start all ranks with one command, on files that all of them see").into());
+    }
+    Ok(())
+}
+
+struct Deaf;
+
+impl Listener for Deaf {
+    fn row(&mut self, _: f64, _: &[f64]) -> std::io::Result<()> {
+        Ok(())
+    }
+}
+
+impl DeviceRequest {
+    /// Does `work` as each rank of this process, with a request for that rank's own device, and concludes.
+    pub(crate) fn on_each_rank<T>(
+        mut self,
+        listener: &mut dyn Listener,
+        work: impl Fn(&Self, &mut dyn Listener) -> Result<T, Error> + Sync,
+    ) -> Result<T, Error> {
+        let as_rank = |mut request: Self, listener: &mut dyn Listener| {
+            let result = request.take_own_part().and_then(|()| work(&request, listener));
+            conclude(&request.cluster.ranks, result)
+        };
+        if self.cluster.more_devices.is_empty() {
+            self.share_machine()?;
+            return as_rank(self, listener);
+        }
+        if !self.cluster.ranks.is_alone() {
+            let help = "give --device one name, and start a rank for each device";
+            return Err(Problem::new("under MPI each rank has one device").help(help).into());
+        }
+        let devices: Vec<_> = [self.choice].into_iter().chain(std::mem::take(&mut self.cluster.more_devices)).collect();
+        self.share_cores(devices.iter().filter(|device| !matches!(device, DeviceChoice::Gpu(_))).count());
+        std::thread::scope(|scope| {
+            let ends = Communicator::for_threads(devices.len()).into_iter().zip(devices);
+            let mut requests = ends.map(|(ranks, choice)| Self {
+                choice,
+                cluster: Cluster { ranks, ..self.cluster.clone() },
+                ..self.clone()
+            });
+            let leader = requests.next().expect("there are several");
+            for request in requests {
+                let thread = std::thread::Builder::new().stack_size(STACK_BYTES);
+                let started = thread.spawn_scoped(scope, || drop(as_rank(request, &mut Deaf)));
+                started.map_err(|error| Problem::new(format!("cannot start a thread: {error}")))?;
+            }
+            as_rank(leader, listener)
+        })
+    }
+
+    /// Processes on one machine take its GPUs in turn, and those that may use the same cores divide them.
+    fn share_machine(&mut self) -> Result<(), Error> {
+        let ranks = self.cluster.ranks.clone();
+        if ranks.is_alone() {
+            return Ok(());
+        }
+        let read = |path| std::fs::read_to_string(path).unwrap_or_default();
+        let status = read("/proc/self/status");
+        let cores = status.lines().find(|line| line.starts_with("Cpus_allowed:")).unwrap_or_default().to_owned();
+        let places = ranks.combine((read("/proc/sys/kernel/hostname"), cores), |all| all)?;
+        let own = &places[ranks.rank()];
+        self.cluster.gpu_turn = places[..ranks.rank()].iter().filter(|place| place.0 == own.0).count();
+        self.share_cores(places.iter().filter(|&place| place == own).count());
+        Ok(())
+    }
+
+    fn share_cores(&mut self, ranks: usize) {
+        self.threads = self.threads.or(NonZeroUsize::new((self.thread_count() / ranks.max(1)).max(1)));
+    }
+
+    /// Each rank's virtual device has a group of servers of its own.
+    fn take_own_part(&mut self) -> Result<(), Error> {
+        let (rank, size) = (self.cluster.ranks.rank(), self.cluster.ranks.size());
+        let Some(protection) = self.protection.as_mut().filter(|_| size > 1) else { return Ok(()) };
+        let groups = protection.servers.len();
+        if (1..size).contains(&groups) {
+            let problem =
+                Problem::new(format!("{size} ranks need as many virtual devices, but --servers lists {groups}"));
+            return Err(problem.help("spaces separate virtual devices, and commas join the workers of one").into());
+        }
+        protection.servers = protection.servers.iter().skip(rank).step_by(size).cloned().collect();
+        let log = protection.log.clone();
+        protection.log = Arc::new(move |line| log(&format!("rank {rank}: {line}")));
+        Ok(())
+    }
+}
+
+impl Cluster {
+    /// The device that this rank opens when all are given `choice`.
+    pub(crate) fn own_device(&self, choice: DeviceChoice) -> DeviceChoice {
+        match choice {
+            DeviceChoice::Gpu(first) if self.gpu_turn > 0 && first < Gpu::count() => {
+                DeviceChoice::Gpu((first + self.gpu_turn) % Gpu::count())
+            }
+            choice => choice,
+        }
+    }
+}
+
+impl Faults {
+    /// The sums over all ranks.
+    pub(crate) fn over(self, ranks: &Communicator) -> Result<Self, Error> {
+        let add = |a: Self, b: Self| Self {
+            detected: a.detected + b.detected,
+            rollbacks: a.rollbacks + b.rollbacks,
+            migrations: a.migrations + b.migrations,
+        };
+        Ok(ranks.combine(self, |all| all.into_iter().fold(Self::default(), add))?)
+    }
+}
