@@ -29,7 +29,7 @@ impl CsvWriter {
 }
 
 /// A title comes from a model, and a spreadsheet must not take it for a formula.
-fn field(title: &str) -> String {
+pub(crate) fn field(title: &str) -> String {
     let guard = if title.trim_start().starts_with(['=', '+', '-', '@']) { "'" } else { "" };
     if title.contains([',', ';', '"', '\t', '\n', '\r']) {
         format!("\"{guard}{}\"", title.replace('"', "\"\""))

@@ -10,9 +10,9 @@ const RK4: u32 = 32;
 
 /// Solvers of differential equations that control their error, for which ours can stand in: CVODE, CVODES, LSODA and
 /// its relatives, IDA, the Runge-Kutta pairs, Radau, BDF, Adams and Rosenbrock methods, and "any ODE solver".
-const ADAPTIVE: [u32; 27] = [
+const ADAPTIVE: [u32; 28] = [
     19, 20, 33, 64, 71, 86, 87, 88, 89, 90, 91, 93, 94, 280, 283, 288, 289, 304, 321, 355, 433, 435, 436, 496, 535,
-    560, 694,
+    537, 560, 694,
 ];
 
 const RELATIVE_TOLERANCE: u32 = 209;
@@ -22,7 +22,7 @@ const SEED: u32 = 488;
 
 /// Settings that tell another solver how to work, not what to compute: its limits on steps and orders, and its
 /// choices of integration method, iteration, linear solver, preconditioner, bandwidths and interpolation.
-const TUNING: [u32; 16] = [216, 219, 220, 332, 415, 467, 475, 476, 477, 478, 479, 480, 481, 485, 559, 671];
+const TUNING: [u32; 15] = [216, 219, 220, 415, 467, 475, 476, 477, 478, 479, 480, 481, 485, 559, 671];
 
 /// The number in `KISAO:0000019`.
 pub fn kisao(term: &str) -> Option<u32> {
