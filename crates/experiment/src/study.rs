@@ -1,7 +1,7 @@
 //! Applies an experiment to a model.
 
 use blastema_diagnostics::Problems;
-use blastema_model::{ClassId, Expr, Model, NameIndex, Probe};
+use blastema_model::{Class, ClassId, Expr, Method, Model, NameIndex, Probe};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::cells::Cells;
@@ -84,6 +84,9 @@ impl Experiment {
         };
         let pacing = Pacing { timing: &timing, clock: model.clock, voltage, own_variables: &own_variables };
         (1..).zip(&self.stimuli).for_each(|(number, stimulus)| draft.stimulate(number, stimulus, &pacing));
+        if timing.method != Method::Adaptive {
+            draft.classes.iter_mut().for_each(Class::sample_past_values);
+        }
         let (recorded, columns) = draft.record(&self.options.record, purpose);
         if let Some(origin) = size {
             let replicated = replicate(draft.classes, count, free_bytes);

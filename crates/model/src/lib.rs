@@ -5,11 +5,14 @@
 //! and a tissue are all classes. Nothing here knows of a file format or a device.
 
 mod class;
+mod evaluate;
 mod event;
 mod expr;
 mod lookup;
 mod names;
 pub mod passes;
+mod sampling;
+mod signals;
 mod units;
 
 pub use class::{Assignment, Class, Feed, Grid, Link, Moment, Reduction, Role, Variable};
@@ -17,6 +20,7 @@ pub use event::{Event, EventAssignment};
 pub use expr::{Expr, Function, Operator};
 pub use lookup::{NameIndex, Selection};
 pub use names::{Member, NameGroup, Names, Placement, Quantity};
+pub use signals::{Distribution, Series};
 pub use units::{Scale, Unit, prefix_decade};
 
 macro_rules! index_type {
@@ -42,6 +46,8 @@ index_type! {
     LinkId,
     /// A column of a class.
     ColumnId,
+    /// A time series of a model.
+    SeriesId,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -53,6 +59,7 @@ pub struct Model {
     pub clock: Clock,
     pub non_finite: NonFinite,
     pub settings: Settings,
+    pub series: Vec<Series>,
 }
 
 impl Model {

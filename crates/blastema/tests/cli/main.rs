@@ -6,6 +6,10 @@ mod examples;
 mod faults;
 mod outputs;
 mod refusals;
+mod remd;
+mod sbml;
+mod sbml_fixture;
+mod sedml;
 mod stimuli;
 mod values;
 
