@@ -51,11 +51,13 @@ impl Job {
     /// Loads a model, or an experiment if the name ends in `.toml`. `options` override the file.
     pub fn load(path: &Path, options: Options, purpose: Purpose) -> Result<Self, Problems> {
         let began = Instant::now();
-        let set = options.set.iter().map(|equation| format!("{}={}", equation.name, equation.formula.value));
-        let overrides = set.chain(options.seed.map(|seed| format!("seed {seed}"))).collect::<Vec<_>>().join(" ");
+        let overrides = overrides(&options);
         let (study, inputs) = study(path, options, purpose)?;
-        let job = Self::of_study(study, purpose)?;
-        Ok(Self { loading_seconds: began.elapsed().as_secs_f64(), overrides, inputs, ..job })
+        Ok(Self::of_study(study, purpose)?.loaded_from(inputs, overrides, began))
+    }
+
+    pub(crate) fn loaded_from(self, inputs: Vec<PathBuf>, overrides: String, began: Instant) -> Self {
+        Self { loading_seconds: began.elapsed().as_secs_f64(), overrides, inputs, ..self }
     }
 
     pub(crate) fn of_study(study: Study, purpose: Purpose) -> Result<Self, Problems> {
@@ -94,6 +96,13 @@ impl Job {
         &self.study
     }
 
+    /// Of the time, and then of each column.
+    pub(crate) fn units(&self) -> Vec<String> {
+        let model = &self.study.model;
+        let columns = self.study.columns.iter().map(|it| &model.class(it.probe.class).variable(it.probe.variable).unit);
+        std::iter::once(&model.time_unit).chain(columns).map(|unit| unit.name.clone()).collect()
+    }
+
     /// Every file that was read.
     pub fn inputs(&self) -> &[PathBuf] {
         &self.inputs
@@ -118,6 +127,12 @@ impl Job {
             Stage::Cuda => blastema_cuda::source(kernels),
         })
     }
+}
+
+/// The values and the seed among the options, as text.
+pub(crate) fn overrides(options: &Options) -> String {
+        let set = options.set.iter().map(|equation| format!("{}={}", equation.name, equation.formula.value));
+        set.chain(options.seed.map(|seed| format!("seed {seed}"))).collect::<Vec<_>>().join(" ")
 }
 
 fn study(path: &Path, options: Options, purpose: Purpose) -> Result<(Study, Vec<PathBuf>), Problems> {

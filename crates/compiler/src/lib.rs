@@ -80,6 +80,7 @@ fn prepare<'m>(model: &'m Model, request: &Request) -> Result<Equations<'m>, Pro
     if request.optimise {
         optimise::optimise(&mut equations);
     }
+    equations.add_observers(request.method);
     equations.keep_held(request.outputs());
     equations.classes.iter().try_for_each(|class| class.graph.verify()).map_err(internal_error)?;
     Ok(equations)

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use blastema_diagnostics::{Location, Problem};
 use blastema_model::Method;
 
-use crate::{Amount, Formula};
+use crate::{Amount, Formula, RowValues};
 
 /// The key or option that gave a value.
 #[derive(Clone, Debug)]
@@ -44,6 +44,8 @@ impl<T> Given<T> {
 pub struct Experiment {
     pub model: Option<Given<PathBuf>>,
     pub layout: Layout,
+    /// Each is as long as the population is large.
+    pub rows: Vec<RowValues>,
     pub define: Vec<Equation>,
     pub stimuli: Vec<Stimulus>,
     pub options: Options,
@@ -55,6 +57,8 @@ pub struct Options {
     pub length: Option<Given<Amount>>,
     pub step: Option<Given<Amount>>,
     pub method: Option<Given<Method>>,
+    pub relative_tolerance: Option<Given<Amount>>,
+    pub absolute_tolerance: Option<Given<Amount>>,
     pub seed: Option<u64>,
     pub set: Vec<Equation>,
     pub record: Record,
@@ -69,6 +73,8 @@ impl Options {
             length: other.length.or(self.length),
             step: other.step.or(self.step),
             method: other.method.or(self.method),
+            relative_tolerance: other.relative_tolerance.or(self.relative_tolerance),
+            absolute_tolerance: other.absolute_tolerance.or(self.absolute_tolerance),
             seed: other.seed.or(self.seed),
             set: self.set.into_iter().chain(other.set).collect(),
             record: Record {

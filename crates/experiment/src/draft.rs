@@ -12,8 +12,8 @@ use blastema_model::{
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::Origin;
 use crate::cells::Cells;
+use crate::{Origin, RowValues};
 
 pub(crate) type Slot = (ClassId, VariableId);
 
@@ -23,6 +23,7 @@ pub(crate) struct Draft<'a> {
     pub classes: &'a mut [Class],
     pub time_unit: &'a Unit,
     pub cells: Cells,
+    pub rows: &'a [RowValues],
     pub defined: FxHashMap<String, Subject<'a>>,
     /// The constants behind `cell.x` and its like, each made once in a class.
     pub geometry: FxHashMap<(ClassId, String), VariableId>,
@@ -150,8 +151,11 @@ impl<'a> Draft<'a> {
         while let Some((class, expr)) = pending.pop() {
             let mut varies = false;
             expr.visit(&mut |expr| varies |= matches!(expr, Expr::Time | Expr::Step | Expr::Delay { .. }));
+            varies |= expr.applies(|operator| matches!(operator, Operator::Random(_) | Operator::Past));
             for slot in self.reads(class, expr).into_iter().filter(|slot| seen.insert(*slot)) {
                 let variable = self.variable(slot);
+                let events = &self.classes[slot.0.index()].events;
+                varies |= events.iter().flat_map(|event| &event.assignments).any(|a| a.variable == slot.1);
                 varies |= variable.role == Role::State || !variable.assignments.is_empty();
                 if variable.role != Role::Constant {
                     varies |= variable.initial.is_some();

@@ -70,7 +70,7 @@ fn experiment(mut root: Table, folder: &Path) -> Experiment {
     }
     root.unsupported(&["initial", "measure"]);
     root.finish();
-    Experiment { model, layout, define, stimuli, options }
+    Experiment { model, layout, rows: Vec::new(), define, stimuli, options }
 }
 
 fn time(mut table: Table) -> Options {
@@ -78,9 +78,10 @@ fn time(mut table: Table) -> Options {
         length: table.optional("length").and_then(|item| item.numeric()),
         step: table.optional("step").and_then(|item| item.numeric()),
         method: table.optional("method").and_then(|item| item.checked(method_named(&item.text()?.value))),
+        relative_tolerance: table.optional("rtol").and_then(|item| item.numeric()),
+        absolute_tolerance: table.optional("atol").and_then(|item| item.numeric()),
         ..Options::default()
     };
-    table.unsupported(&["rtol", "atol"]);
     table.finish();
     options
 }

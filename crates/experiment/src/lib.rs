@@ -4,6 +4,7 @@
 //! model has the populations, tissue, stimuli and new values written into its classes. So the compiler knows nothing
 //! of experiments. Numbers that a user may vary become constants, never literals in the stepping equations.
 
+mod adaptive;
 mod amount;
 mod cells;
 mod define;
@@ -15,12 +16,14 @@ mod formula;
 mod lower;
 mod record;
 mod replicate;
+mod rows;
 mod set;
 mod stimulus;
 mod study;
 mod timing;
 mod tissue;
 
+pub use adaptive::{AdaptiveTiming, FINEST_TOLERANCE};
 pub use amount::Amount;
 pub use description::{
     Effect, Equation, Experiment, Given, Interval, Layout, Options, Origin, Record, Site, Stimulus, Tissue,
@@ -28,5 +31,6 @@ pub use description::{
 };
 pub use formula::Formula;
 pub use record::{Column, Recorded};
+pub use rows::RowValues;
 pub use study::{Purpose, Study};
 pub use timing::Timing;

@@ -1,7 +1,7 @@
 //! `[[stimulus]]`: pulses that drive a variable or add to a rate.
 
 use blastema_diagnostics::Problem;
-use blastema_model::{ClassId, Clock, Expr, Operator, Role, Unit, VariableId};
+use blastema_model::{ClassId, Clock, Expr, Method, Operator, Role, Unit, VariableId};
 use rustc_hash::FxHashSet;
 
 use crate::amount::per;
@@ -82,7 +82,7 @@ impl Draft<'_> {
         let duration = once(&stimulus.duration, Some(time_unit));
         let period = stimulus.period.as_ref().map(|period| once(period, Some(time_unit)));
         let region = stimulus.region.as_ref().map(|region| once(region, None));
-        let step = pacing.timing.step.unwrap_or(0.0);
+        let step = pacing.timing.step.filter(|_| pacing.timing.method != Method::Adaptive).unwrap_or(0.0);
         match duration {
             Some(Expr::Number(..0.0)) => self.problems.push(stimulus.duration.origin.problem("it cannot be negative")),
             Some(Expr::Number(length)) if length > 0.0 && length < step * (1.0 - 1e-9) => {

@@ -3,10 +3,11 @@
 use blastema_diagnostics::{Problem, Problems};
 use blastema_model::{Method, Model, Unit};
 
+use crate::adaptive::{AdaptiveTiming, needs_adaptive};
 use crate::{Amount, Given, Interval, Options, Origin};
 
 pub(crate) const AVAILABLE_METHODS: &str =
-    "choose euler, rk4 or rush-larsen, with --method or with `method` under [time]";
+    "choose adaptive, euler, rk4, rush-larsen or euler-maruyama, with --method or with `method` under [time]";
 
 /// In the model's unit of time.
 #[derive(Clone, Debug)]
@@ -17,6 +18,7 @@ pub struct Timing {
     pub length: Option<f64>,
     pub first_row: u64,
     pub row_every: u64,
+    pub adaptive: AdaptiveTiming,
     pub(crate) step_origin: Option<Origin>,
 }
 
@@ -37,15 +39,20 @@ impl Given<Amount> {
 }
 
 impl Timing {
-    /// Unless it is `to_run`, what is left open stays so, and Euler stands in for a method that is not available.
+    /// Unless it is `to_run`, what is left open stays so, and Euler stands in for a method that nothing states.
     pub(crate) fn of(model: &Model, options: &Options, coupled: bool, to_run: bool, problems: &mut Problems) -> Self {
         let (unit, own) = (&model.time_unit, &model.settings);
         let step = options.step.as_ref().map_or(own.step, |step| problems.note(step.positive(unit)));
         let length = options.length.as_ref().map_or(own.length, |length| problems.note(length.not_negative(unit)));
-        let method = method(options.method.as_ref(), own.method, coupled);
-        let method = if to_run || options.method.is_some() { problems.note(method) } else { method.ok() };
+        let default = match (to_run, coupled) {
+            (true, true) => Method::RushLarsen,
+            (false, _) if !needs_adaptive(model) => Method::Euler,
+            _ => Method::Adaptive,
+        };
+        let method = options.method.as_ref().map(|given| given.value).or(own.method).unwrap_or(default);
+        let is_adaptive = method == Method::Adaptive;
         for (key, given, own) in [("step", &options.step, own.step), ("length", &options.length, own.length)] {
-            if to_run && given.is_none() && own.is_none() {
+            if to_run && given.is_none() && own.is_none() && !(is_adaptive && key == "step") {
                 let unit = if unit.name.is_empty() { "the model's unit of time" } else { &unit.name };
                 let help = format!("give --{key}, or `{key}` under [time]; a bare number is in {unit}");
                 problems.push(Problem::new(format!("the run needs a {key}, and the model has none")).help(help));
@@ -53,6 +60,7 @@ impl Timing {
         }
 
         let row_every = match &options.record.interval {
+            _ if is_adaptive => None,
             Some(Interval::Time(every)) => problems.note(whole_steps(every, unit, step)),
             Some(Interval::Steps(steps)) => Some(steps.get()),
             None => None,
@@ -65,7 +73,8 @@ impl Timing {
             Some((from / step? * (1.0 - ROUNDING)).ceil() as u64)
         });
         Self {
-            method: method.unwrap_or(Method::Euler),
+            method,
+            adaptive: AdaptiveTiming::of(options, unit, [step, length], is_adaptive, problems),
             step,
             length,
             first_row: first_row.unwrap_or(0),
@@ -77,21 +86,6 @@ impl Timing {
 
 /// The relative error that is forgiven in a ratio of times.
 const ROUNDING: f64 = 1e-12;
-
-fn method(given: Option<&Given<Method>>, own: Option<Method>, coupled: bool) -> Result<Method, Problem> {
-    let default = if coupled { Method::RushLarsen } else { Method::Adaptive };
-    let method = given.map(|given| given.value).or(own).unwrap_or(default);
-    if matches!(method, Method::Euler | Method::Rk4 | Method::RushLarsen) {
-        return Ok(method);
-    }
-    let name = method.name();
-    let problem = match (given, own) {
-        (Some(given), _) => given.origin.problem(format!("the method `{name}` is not available yet")),
-        (None, Some(_)) => Problem::new(format!("the model's own method, `{name}`, is not available yet")),
-        (None, None) => Problem::new(format!("the run needs a method: the default, `{name}`, is not available yet")),
-    };
-    Err(problem.help(AVAILABLE_METHODS))
-}
 
 fn whole_steps(given: &Given<Amount>, unit: &Unit, step: Option<f64>) -> Result<u64, Problem> {
     let every = given.positive(unit)?;

@@ -13,6 +13,7 @@ mod component;
 mod definitions;
 mod document;
 mod library;
+mod loops;
 mod network;
 mod units;
 

@@ -6,17 +6,18 @@ pub mod graph;
 mod held;
 mod integrators;
 mod lifetime;
+mod observers;
 mod order;
 mod print;
 mod refusals;
-mod singularities;
+pub mod singularities;
 pub mod translate;
 
 use blastema_diagnostics::Problems;
 use blastema_model::{Class, ClassId, Expr, Method, Model, Moment, Variable, VariableId};
 use graph::{Column, Graph, Id, Leaf, Op};
 pub use lifetime::Lifetime;
-pub use refusals::refuse_adaptive_constructs;
+pub use refusals::{refuse_adaptive_constructs, refuse_white_noise};
 use rustc_hash::FxHashSet;
 
 pub struct Equations<'m> {
@@ -34,6 +35,8 @@ pub struct ClassEquations {
     /// The expression for each variable at time 0.
     pub starts: Vec<Id>,
     pub writes: Vec<Write>,
+    /// Further nodes that rewrites keep up to date, but that never decide a rewrite.
+    pub followers: Vec<Id>,
     /// The states that Rush-Larsen advances exponentially.
     pub gates: Vec<VariableId>,
 }
@@ -67,21 +70,27 @@ pub type Marks = Vec<Vec<bool>>;
 impl<'m> Equations<'m> {
     /// The equations as written, with removable singularities repaired, and the integrator's updates.
     pub fn new(model: &'m Model, method: Method) -> Result<Self, Problems> {
-        let order = order::definition_order(model)?;
-        let mut classes: Vec<_> = lifetime::lifetimes(model, &order).into_iter().map(ClassEquations::new).collect();
-        for &(class, id) in &order {
-            classes[class.index()].define(model.class(class), id);
-        }
-        for (equations, class) in classes.iter_mut().zip(&model.classes) {
-            equations.translate_rest(class);
+        let mut equations = Self::as_written(model)?;
+        for (equations, class) in equations.classes.iter_mut().zip(&model.classes) {
             equations.open_held(class);
             singularities::repair(equations, class);
         }
-        let mut equations = Self { model, classes };
         for (k, published) in equations.published().iter().enumerate() {
             integrators::write_updates(&mut equations.classes[k], &model.classes[k], method, published);
         }
         Ok(equations)
+    }
+
+    pub fn as_written(model: &'m Model) -> Result<Self, Problems> {
+        let order = order::definition_order(model)?;
+        let mut classes: Vec<_> = lifetime::lifetimes(model, &order).into_iter().map(ClassEquations::new).collect();
+        for &(class, id) in order.iter().filter(|&&(class, id)| !model.class(class).variable(id).observes) {
+            classes[class.index()].define(model.class(class), id);
+        }
+        for (equations, class) in classes.iter_mut().zip(&model.classes) {
+            equations.translate_rest(class);
+        }
+        Ok(Self { model, classes })
     }
 
     /// By class, the variables that rates depend on through links.
@@ -177,7 +186,7 @@ impl ClassEquations {
         };
         let values = (0..).map(VariableId).zip(&lifetimes).map(value).collect();
         let definitions = vec![undefined; lifetimes.len()];
-        Self { graph, lifetimes, values, starts: definitions.clone(), definitions, writes: vec![], gates: vec![] }
+        Self { graph, lifetimes, values, starts: definitions.clone(), definitions, writes: vec![], followers: vec![], gates: vec![] }
     }
 
     fn define(&mut self, class: &Class, id: VariableId) {
@@ -197,7 +206,7 @@ impl ClassEquations {
                 }
             });
         }
-        for (id, variable) in class.variable_ids().zip(&class.variables) {
+        for (id, variable) in class.variable_ids().zip(&class.variables).filter(|(_, variable)| !variable.observes) {
             let column = Column::Value(id);
             if delayed.contains(&id) {
                 self.writes.push(Write { pass: Pass::Remember, column, value: self.values[id.index()] });
@@ -208,7 +217,7 @@ impl ClassEquations {
                 self.writes.push(Write { pass, column, value });
             }
         }
-        for (id, variable) in class.variable_ids().zip(&class.variables) {
+        for (id, variable) in class.variable_ids().zip(&class.variables).filter(|(_, variable)| !variable.observes) {
             self.starts[id.index()] = self.translate(variable.at_start(), id);
         }
     }
@@ -218,12 +227,12 @@ impl ClassEquations {
     }
 
     pub fn roots(&self) -> impl Iterator<Item = Id> {
-        let by_variable = self.values.iter().chain(&self.definitions).chain(&self.starts).copied();
+        let by_variable = self.values.iter().chain(&self.definitions).chain(&self.starts).chain(&self.followers).copied();
         by_variable.chain(self.writes.iter().map(|write| write.value))
     }
 
     pub fn replace_roots(&mut self, mut replace: impl FnMut(&mut Graph, Id) -> Id) {
-        let by_variable = self.values.iter_mut().chain(&mut self.definitions).chain(&mut self.starts);
+        let by_variable = self.values.iter_mut().chain(&mut self.definitions).chain(&mut self.starts).chain(&mut self.followers);
         for root in by_variable.chain(self.writes.iter_mut().map(|write| &mut write.value)) {
             *root = replace(&mut self.graph, *root);
         }

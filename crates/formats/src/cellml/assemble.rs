@@ -7,10 +7,10 @@ use blastema_model::{
     Class, ClassId, Expr, Member, Model, NameGroup, Names, Placement, Quantity, Role, Unit, Variable, VariableId,
 };
 
-use super::Report;
-use super::definitions::{Kind, Set, Sets};
+use super::definitions::{Implicit, Kind, Set, Sets};
 use super::network::Network;
 use super::units::{Conversion, Units};
+use super::{Report, loops};
 
 /// Stands in wherever an error has been reported, in which case the model is thrown away.
 const FAULTY: Expr = Expr::Number(f64::NAN);
@@ -26,7 +26,20 @@ pub fn model(name: String, network: &Network, sets: &Sets, report: &mut Report) 
     for (index, &(member, _)) in stored.iter().enumerate() {
         assembler.ids[member] = Some(VariableId(index as u32));
     }
-    let variables = stored.into_iter().map(|(member, set)| assembler.variable(member, set, report)).collect();
+    let mut variables: Vec<_> = stored.iter().map(|&(member, set)| assembler.variable(member, set, report)).collect();
+    for (index, (member, set)) in stored.into_iter().enumerate() {
+        // The derivative is an unknown of its own, which every mention of the state's rate then reads.
+        if let (Kind::ImplicitState(equation, _), true) = (&set.kind, member == set.owner) {
+            let unknown = Variable::implicit(
+                format!("d({})/dt", variables[index].name),
+                0.0.into(),
+                assembler.residual(equation),
+            );
+            variables[index].value = VariableId(variables.len() as u32).into();
+            variables.push(Variable { location: Some(set.location.clone()), ..unknown });
+        }
+    }
+    loops::tear(&mut variables);
 
     let named = defined().filter_map(|(member, set)| {
         let (title, unit) = (network.title(member), assembler.unit(member));
@@ -36,6 +49,7 @@ pub fn model(name: String, network: &Network, sets: &Sets, report: &mut Report) 
     let (quantities, ids) = named.unzip();
     let placements = vec![Placement { class: ClassId(0), variables: ids }];
     Model {
+        series: Vec::new(),
         classes: vec![Class { name: name.clone(), instances: 1, variables, ..Class::default() }],
         names: Names { groups: vec![NameGroup { quantities, members: vec![Member::default()], placements }] },
         time_unit: time.map(|owner| assembler.unit(owner)).unwrap_or_default(),
@@ -72,6 +86,15 @@ impl Assembler<'_> {
             Kind::Time => (Role::Algebraic, Expr::Time),
             Kind::Constant => (Role::Constant, self.initial_value(member, report)),
             Kind::Algebraic(value) => (Role::Algebraic, self.translate(member, value)),
+            Kind::Implicit(ref equation) => {
+                initial = Some(0.0.into());
+                (Role::Implicit, self.residual(equation))
+            }
+            Kind::ImplicitState(_, holder) => {
+                initial =
+                    holder.map(|holder| self.conversion(holder, member).apply(self.initial_value(holder, report)));
+                (Role::State, FAULTY)
+            }
             Kind::State { rate, by, initial: holder } => {
                 initial =
                     holder.map(|holder| self.conversion(holder, member).apply(self.initial_value(holder, report)));
@@ -82,6 +105,10 @@ impl Assembler<'_> {
         let location = if member == set.owner { set.location } else { &self.network.declaration(member).location };
         let variable = Variable::new(self.network.title(member), role, value);
         Variable { unit: self.unit(member), location: Some(location.clone()), initial, ..variable }
+    }
+
+    fn residual(&self, &Implicit { member, sides: [left, right] }: &Implicit) -> Expr {
+        self.translate(member, left) - self.translate(member, right)
     }
 
     fn initial_value(&self, member: usize, report: &mut Report) -> Expr {

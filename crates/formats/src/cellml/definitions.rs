@@ -2,7 +2,7 @@
 //!
 //! CellML's equations have no direction. One defines the variable or derivative that stands alone on a side. Where
 //! both sides stand alone, as in `a = b` or `v = dx/dt`, it defines the one that nothing else does. Any other
-//! equation would need a solver.
+//! equation is implicit, and is paired with a variable or derivative behind it that nothing else defines.
 
 use std::collections::{BTreeMap, VecDeque};
 
@@ -13,8 +13,6 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::component::Equation;
 use super::network::{Instance, Network};
 use super::{Report, problem};
-
-const IMPLICIT: &str = "implicit equations (DAEs) are not supported";
 
 /// By set. A set that nothing defines or uses is left out.
 pub type Sets<'a> = BTreeMap<usize, Set<'a>>;
@@ -38,6 +36,16 @@ pub enum Kind<'a> {
         by: usize,
         initial: Option<usize>,
     },
+    Implicit(Implicit<'a>),
+    /// A state whose derivative is implicit, and the member with its initial value.
+    ImplicitState(Implicit<'a>, Option<usize>),
+}
+
+/// An equation that has to be solved.
+pub struct Implicit<'a> {
+    /// Any member of the equation's component.
+    pub member: usize,
+    pub sides: &'a [Expr; 2],
 }
 
 /// What an equation can define.
@@ -77,7 +85,8 @@ pub fn define<'a>(network: &'a Network, report: &mut Report) -> Sets<'a> {
     if analysis.differentiated.is_empty() {
         analysis.find_time_without_derivatives();
     }
-    analysis.match_equations().iter().for_each(|candidate| analysis.refuse(candidate));
+    let surplus = analysis.match_equations();
+    analysis.match_implicit(surplus).iter().for_each(|candidate| analysis.refuse(candidate));
     analysis.check_states();
     analysis.check_uses();
     analysis.sets
@@ -226,14 +235,51 @@ impl<'a> Analysis<'a, '_> {
         surplus
     }
 
+    /// Pairs as many equations as possible with unknowns, and returns the rest.
+    fn match_implicit(&mut self, surplus: Vec<Candidate<'a>>) -> Vec<Candidate<'a>> {
+        let network = self.network;
+        let choices: Vec<_> = surplus.iter().map(|candidate| self.undefined_behind(candidate)).collect();
+        let (mut solved_by, mut chosen) = (FxHashMap::<usize, usize>::default(), vec![None; surplus.len()]);
+        for first in 0..surplus.len() {
+            // Breadth first, for a chain of equations that can each hand their unknown to the one before.
+            let (mut reached, mut claims) = (VecDeque::from([first]), FxHashMap::default());
+            let mut free = None;
+            while let (None, Some(equation)) = (free, reached.pop_front()) {
+                for &member in &choices[equation] {
+                    let set = network.set(member);
+                    if free.is_none() && *claims.entry(set).or_insert((equation, member)) == (equation, member) {
+                        solved_by.get(&set).map_or_else(|| free = Some(set), |&other| reached.push_back(other));
+                    }
+                }
+            }
+            while let Some(set) = free {
+                let (equation, member) = claims[&set];
+                solved_by.insert(set, equation);
+                free = chosen[equation].replace(member).map(|former| network.set(former));
+            }
+        }
+        let mut rest = Vec::new();
+        for (candidate, owner) in surplus.into_iter().zip(chosen) {
+            let Some(owner) = owner else {
+                rest.push(candidate);
+                continue;
+            };
+            let (set, Equation { sides, location, .. }) = (network.set(owner), candidate.equation);
+            let equation = Implicit { member: candidate.instance.first, sides };
+            let kind = match self.differentiated.contains_key(&set) {
+                true => Kind::ImplicitState(equation, self.initial.get(&set).copied()),
+                false => Kind::Implicit(equation),
+            };
+            self.sets.insert(set, Set { owner, location, kind });
+        }
+        rest
+    }
+
     /// Says why an equation defines nothing.
     fn refuse(&mut self, candidate: &Candidate) {
         let (network, at) = (self.network, &candidate.equation.location);
-        let undefined = self.undefined_behind(candidate);
-        self.doubtful.extend(undefined.iter().map(|&member| network.set(member)));
-        let help = "write it with the variable or derivative that it defines alone on one side";
         let Some(&Reading { member, .. }) = candidate.readings.first() else {
-            return self.report.errors.push(problem(at, IMPLICIT).help(help));
+            return self.report.error(at, "this equation is one too many: all its variables are defined already");
         };
         let title = network.title(member);
         let Some(Set { location, kind, .. }) = self.sets.get(&network.set(member)) else {
@@ -243,32 +289,33 @@ impl<'a> Analysis<'a, '_> {
         let first = match kind {
             Kind::Time => "is the variable of integration",
             Kind::Constant => "has an initial value",
-            Kind::Algebraic(_) => "has an equation",
-            Kind::State { .. } => "has a differential equation",
+            Kind::Algebraic(_) | Kind::Implicit(_) => "has an equation",
+            Kind::State { .. } | Kind::ImplicitState(..) => "has a differential equation",
         };
-        let first = format!("already {first} ({location})");
-        self.report.errors.push(match undefined.first() {
-            None => problem(at, format!("`{title}` is defined twice: it {first}")),
-            Some(&other) => {
-                let other = network.title(other);
-                let cause = format!("`{title}` {first}, so this one would have to be solved for `{other}`");
-                problem(at, format!("{IMPLICIT}: {cause}")).help(help)
-            }
-        });
+        self.report.error(at, format!("`{title}` is defined twice: it already {first} ({location})"));
     }
 
-    /// The undefined members that an equation depends on, directly or through algebraic variables.
+    /// The members whose value or derivative is undefined and which an equation depends on, directly or through
+    /// algebraic variables.
     fn undefined_behind(&self, candidate: &Candidate) -> Vec<usize> {
         let (mut reached, mut seen, mut undefined) = (VecDeque::new(), FxHashSet::default(), Vec::new());
-        for side in &candidate.equation.sides {
-            mentions(candidate.instance, side, &mut |member| reached.push_back(member));
-        }
+        // A state's value is known, so only its derivative can be an unknown.
+        let reach = |instance: &Instance, expression: &Expr, reached: &mut VecDeque<usize>| {
+            expression.visit(&mut |part| {
+                mentioned(instance, part).into_iter().for_each(|member| {
+                    if matches!(part, Expr::Rate(_)) || !self.differentiated.contains_key(&self.network.set(member)) {
+                        reached.push_back(member);
+                    }
+                });
+            });
+        };
+        candidate.equation.sides.iter().for_each(|side| reach(candidate.instance, side, &mut reached));
         while let Some(member) = reached.pop_front() {
             let set = self.network.set(member);
             match self.sets.get(&set) {
                 _ if !seen.insert(set) => {}
-                Some(&Set { owner, kind: Kind::Algebraic(value), .. }) => {
-                    mentions(self.network.instance(owner), value, &mut |member| reached.push_back(member));
+                Some(&Set { owner, kind: Kind::Algebraic(value) | Kind::State { rate: value, .. }, .. }) => {
+                    reach(self.network.instance(owner), value, &mut reached);
                 }
                 Some(_) => {}
                 None => undefined.push(member),
@@ -280,16 +327,17 @@ impl<'a> Analysis<'a, '_> {
     fn check_states(&mut self) {
         for (set, &(member, at)) in self.differentiated.iter().filter(|(set, _)| !self.doubtful.contains(set)) {
             match self.sets.get(set) {
-                Some(&Set { owner, kind: Kind::State { initial: None, .. }, .. }) => {
+                Some(&Set {
+                    owner, kind: Kind::State { initial: None, .. } | Kind::ImplicitState(_, None), ..
+                }) => {
                     let message = format!("the state `{}` has no initial value", self.network.title(owner));
                     self.report.error(self.declared_at(owner), message);
                 }
-                Some(Set { kind: Kind::State { .. }, .. }) => {}
+                Some(Set { kind: Kind::State { .. } | Kind::ImplicitState(..), .. }) => {}
                 _ => {
                     let title = self.network.title(member);
-                    let message =
-                        format!("the derivative of `{title}` is used, but no equation has it alone on a side");
-                    self.report.errors.push(problem(at, message).help(IMPLICIT));
+                    let message = format!("the derivative of `{title}` is used, but no equation defines it");
+                    self.report.error(at, message);
                 }
             }
         }
@@ -304,7 +352,7 @@ impl<'a> Analysis<'a, '_> {
                 component.variables.entries.iter().filter_map(|v| Some((v.value.initial.as_ref()?, &v.location)));
             let sides = component.equations.iter().flat_map(|e| e.sides.iter().map(|side| (side, &e.location)));
             for (expression, at) in initial.chain(sides) {
-                mentions(instance, expression, &mut |member| uses.push((member, at)));
+                expression.visit(&mut |part| uses.extend(mentioned(instance, part).map(|member| (member, at))));
             }
         }
         for (member, at) in uses {
@@ -339,11 +387,11 @@ fn candidates(network: &Network) -> impl Iterator<Item = Candidate<'_>> {
     })
 }
 
-/// Calls `found` on each member whose value or derivative is in one of the instance's expressions.
-fn mentions(instance: &Instance, expression: &Expr, found: &mut impl FnMut(usize)) {
-    expression.visit(&mut |part| match part {
-        Expr::Variable(variable) => found(instance.first + variable.index()),
-        Expr::Rate(index) => found(instance.first + instance.component.derivatives[index.index()].of),
-        _ => {}
-    });
+/// The member whose value or derivative this part of one of the instance's expressions is.
+fn mentioned(instance: &Instance, part: &Expr) -> Option<usize> {
+    match part {
+        Expr::Variable(variable) => Some(instance.first + variable.index()),
+        Expr::Rate(index) => Some(instance.first + instance.component.derivatives[index.index()].of),
+        _ => None,
+    }
 }

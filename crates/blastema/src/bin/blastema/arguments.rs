@@ -10,12 +10,14 @@ use blastema::{
 use clap::{Args, Parser};
 
 use crate::cluster::{Devices, Sharing};
+use crate::flint::Sweeping;
 use crate::remote::{Serving, Tolerance};
 
 /// Runs physiological models on CPU vectors and GPUs, with the same bits on every device.
 #[derive(Parser)]
 #[command(name = "blastema", version)]
-#[command(after_help = "Exit status: 0 done; 1 the input or the run failed; 2 a wrong call; 3 some cells failed.")]
+#[command(after_help = "`blastema -headless MODEL OUT.isd` runs a model as Flint does.\n\n\
+    Exit status: 0 done; 1 the input or the run failed; 2 a wrong call; 3 some cells failed.")]
 pub enum Command {
     /// Run a model or an experiment
     Run {
@@ -25,6 +27,18 @@ pub enum Command {
         run: Execution,
         #[command(flatten)]
         sharing: Sharing,
+        #[command(flatten)]
+        sweeping: Sweeping,
+    },
+    /// Convert a table of numbers between CSV and ISD
+    Convert {
+        /// CSV or ISD
+        input: PathBuf,
+        /// A .csv or .isd file [default: CSV on standard output]
+        output: Option<PathBuf>,
+        /// Leave out the units, which CSV gives as `name (unit)`
+        #[arg(long)]
+        no_units: bool,
     },
     /// Load and compile only: report every problem, or the model's size, variables and units
     Check {
@@ -49,6 +63,8 @@ pub enum Command {
         #[command(flatten)]
         run: Execution,
     },
+    /// Run a CUDA program on virtual GPUs, which compare results and survive lost workers
+    Exec(crate::remote::exec::Program),
     /// Offer this machine's devices to runs with --servers
     Serve(Serving),
     /// Make the token and certificates that servers and their clients share
@@ -106,7 +122,7 @@ pub struct Execution {
     /// Threads on the CPU [default: all cores]
     #[arg(long, value_name = "N", value_parser = thread_count)]
     threads: Option<NonZeroUsize>,
-    /// The CSV file for the traces, or - [default: standard output, unless there is a --summary]
+    /// The .csv or .isd file for the traces, or - [default: standard output, unless there is a --summary]
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
     /// A JSON file for the device, times, digest and final values, or -

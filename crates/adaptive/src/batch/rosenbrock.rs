@@ -1,0 +1,145 @@
+//! One attempt at a step of Rodas4, the stiffly accurate Rosenbrock method of order 4 by Hairer and Wanner.
+//!
+//! It needs no iteration, so all cells run the same code. Each of the six stages solves
+//!
+//! ```text
+//! (1/(γ·h) − J)·kᵢ = f(t + cᵢ·h, y + Σ aᵢⱼ·kⱼ) + Σ gᵢⱼ·kⱼ/h + dᵢ·h·∂f/∂t
+//! ```
+//!
+//! The result is the last stage's argument plus k₆, and k₆ is also its error.
+
+use blastema_kernel::{Local, Term};
+
+use super::fields::{Cell, Field, is_finite};
+use crate::sparse::Elimination;
+
+const STAGES: usize = 6;
+const GAMMA: f64 = 0.25;
+const C: [f64; STAGES] = [0.0, 0.386, 0.21, 0.63, 1.0, 1.0];
+const D: [f64; STAGES] = [0.25, -0.1043, 0.1035, -0.0362, 0.0, 0.0];
+const A: [[f64; STAGES - 1]; STAGES] = [
+    [0.0; 5],
+    [1.544, 0.0, 0.0, 0.0, 0.0],
+    [0.946_678_528_081_582_6, 0.255_701_169_898_328_4, 0.0, 0.0, 0.0],
+    [3.314_825_187_068_521, 2.896_124_015_972_201, 0.998_641_913_997_781_7, 0.0, 0.0],
+    [1.221_224_509_226_641, 6.019_134_481_288_629, 12.537_083_329_320_87, -0.687_886_036_105_895, 0.0],
+    [1.221_224_509_226_641, 6.019_134_481_288_629, 12.537_083_329_320_87, -0.687_886_036_105_895, 1.0],
+];
+const G: [[f64; STAGES - 1]; STAGES] = [
+    [0.0; 5],
+    [-5.6688, 0.0, 0.0, 0.0, 0.0],
+    [-2.430_093_356_833_875, -0.206_359_915_709_191_5, 0.0, 0.0, 0.0],
+    [-0.107_352_905_815_137_5, -9.594_562_251_023_355, -20.470_286_148_096_16, 0.0, 0.0],
+    [7.496_443_313_967_647, -10.246_804_314_643_52, -33.999_903_528_199_05, 11.708_908_932_061_6, 0.0],
+    [
+        8.083_246_795_921_522,
+        -7.981_132_988_064_893,
+        -31.521_594_328_743_71,
+        16.319_305_431_231_36,
+        -6.058_818_238_834_054,
+    ],
+];
+/// The weights of the stages in the last two terms of the interpolant, which is of order 3.
+const DENSE: [[f64; STAGES - 1]; 2] = [
+    [
+        10.126_235_083_445_86,
+        -7.487_995_877_610_167,
+        -34.800_918_615_557_47,
+        -7.992_771_707_568_823,
+        1.025_137_723_295_662,
+    ],
+    [
+        -0.676_280_339_280_125_3,
+        6.087_714_651_680_015,
+        16.430_843_208_924_78,
+        24.767_225_114_183_86,
+        -6.594_389_125_716_872,
+    ],
+];
+
+/// The value at the part `s` of a step, from the start, the change over the step, and two terms that bend the line.
+pub fn interpolate<'b>([start, change, first, second]: [Term<'b>; 4], s: Term<'b>) -> Term<'b> {
+    s.fma((s.like(1.0) - s).fma(s.fma(second, first), change), start)
+}
+
+pub struct Attempt<'b> {
+    /// The mean square of the error over the tolerance.
+    pub error: Term<'b>,
+    cell: &'b Cell<'b>,
+    starts: Vec<Term<'b>>,
+    changes: Vec<Term<'b>>,
+    /// By state, over the tolerance.
+    errors: Vec<Term<'b>>,
+    /// By state, then by stage.
+    stages: Vec<[Local; STAGES]>,
+}
+
+impl<'b> Attempt<'b> {
+    pub fn new(cell: &'b Cell<'b>, elimination: &Elimination, step: Term<'b>, relative_tolerance: Term<'b>) -> Self {
+        let (b, system, zero) = (cell.b, cell.system, cell.b.constant(0.0));
+        let (time, starts, per_time) = (cell.get(Field::Time), cell.states(), b.constant(1.0) / step);
+        let released = Some(cell.get(Field::Released));
+
+        let nodes: Vec<_> = system.jacobian.iter().map(|partial| partial.value).collect();
+        let jacobian = cell.evaluate(&nodes, time, &|state| starts[state], released);
+        let jacobian: Vec<_> = jacobian.into_iter().map(|entry| is_finite(entry).select(entry, 0.0)).collect();
+        let mut factors = vec![zero; elimination.stored()];
+        elimination.factor(&jacobian, per_time * (1.0 / GAMMA), zero, &mut factors, &mut vec![zero; starts.len()]);
+
+        let stages: Vec<[Local; STAGES]> = starts.iter().map(|_| [(); STAGES].map(|()| b.local_from(zero))).collect();
+        b.count(0, STAGES as i64, |stage| {
+            let of_stage = |entry: &dyn Fn(usize) -> f64| {
+                b.lookup(&std::array::from_fn::<_, 16, _>(|i| if i < STAGES { entry(i) } else { 0.0 }), stage)
+            };
+            let a = std::array::from_fn(|j| of_stage(&|i| A[i][j]));
+            let g = std::array::from_fn(|j| of_stage(&|i| G[i][j]) * per_time);
+            let (then, drift) = (of_stage(&|i| C[i]).fma(step, time), of_stage(&|i| D[i]) * step);
+            let argument = |state: usize| starts[state] + combine(a, &stages[state]);
+            let mut sides = cell.evaluate(&system.rates, then, &argument, released);
+            sides.iter_mut().zip(&stages).for_each(|(side, stages)| *side = *side + combine(g, stages));
+            for (at, entry) in system.jacobian.iter().zip(&jacobian).filter(|(at, _)| at.column == starts.len()) {
+                sides[at.row] = drift.fma(*entry, sides[at.row]);
+            }
+            elimination.solve(&factors, zero, &mut sides);
+            for i in 0..STAGES {
+                b.when(stage.equals(i as i64), || stages.iter().zip(&sides).for_each(|(k, side)| b.set(k[i], *side)));
+            }
+        });
+
+        let (last, absolute) = (A[STAGES - 1].map(|weight| b.constant(weight)), cell.get(Field::AbsoluteTolerance));
+        let changes: Vec<_> = stages.iter().map(|k| combine(last, k) + b.get(k[STAGES - 1])).collect();
+        let error = |state: usize| {
+            let size = starts[state].abs().max((starts[state] + changes[state]).abs());
+            b.get(stages[state][STAGES - 1]) / size.fma(relative_tolerance, absolute)
+        };
+        let errors: Vec<_> = (0..starts.len()).map(error).collect();
+        let error = errors.iter().fold(zero, |sum, error| error.fma(*error, sum)) * (1.0 / starts.len().max(1) as f64);
+        Self { error, cell, starts, changes, errors, stages }
+    }
+
+    /// The terms for [`interpolate`].
+    pub fn interpolant(&self, state: usize) -> [Term<'b>; 4] {
+        let [first, second] = DENSE.map(|row| combine(row.map(|w| self.cell.b.constant(w)), &self.stages[state]));
+        [self.starts[state], self.changes[state], first, second]
+    }
+
+    /// The state with the largest error, or the first whose error is not finite.
+    pub fn culprit(&self) -> Term<'b> {
+        let b = self.cell.b;
+        let worse = |(culprit, worst): (Term<'b>, Term<'b>), (error, state): (&Term<'b>, u32)| {
+            let size = is_finite(*error).select(error.abs(), f64::INFINITY);
+            (size.gt(worst).select(b.constant(f64::from(state)), culprit), size.max(worst))
+        };
+        self.errors.iter().zip(0..).fold((b.constant(0.0), b.constant(0.0)), worse).0
+    }
+
+    /// What the step should be multiplied by, for an error of about 0.4. It is the least if the error is NaN.
+    pub fn growth(&self) -> Term<'b> {
+        (self.error.like(0.8) / self.error.sqrt().sqrt().sqrt()).max(0.2).min(6.0)
+    }
+}
+
+fn combine<'b>(weights: [Term<'b>; STAGES - 1], stages: &[Local; STAGES]) -> Term<'b> {
+    let b = weights[0].builder;
+    (1..STAGES - 1).fold(weights[0] * b.get(stages[0]), |sum, j| weights[j].fma(b.get(stages[j]), sum))
+}

@@ -1,0 +1,9 @@
+//! Both solvers against closed forms and published values.
+
+mod delays;
+mod events;
+mod implicit;
+mod populations;
+mod smooth;
+mod support;
+mod switches;

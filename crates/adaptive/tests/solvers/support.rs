@@ -1,0 +1,168 @@
+//! Building a cell and running it.
+
+use std::io;
+
+use blastema_adaptive::{Backend, Batch, Observer, Outcome, Rows, Settings, Single};
+use blastema_compiler::continuous::System;
+use blastema_device::{Device, DeviceInfo};
+use blastema_interpreter::Interpreter;
+use blastema_model::{
+    Class, ClassId, Event, EventAssignment, Expr, Model, NonFinite, Operator, Probe, Role, Variable, VariableId,
+};
+
+pub fn number(value: f64) -> Expr {
+    value.into()
+}
+
+pub fn less(a: impl Into<Expr>, b: impl Into<Expr>) -> Expr {
+    Operator::Less.of([a.into(), b.into()])
+}
+
+pub fn from(time: f64) -> Expr {
+    Operator::GreaterOrEqual.of([Expr::Time, time.into()])
+}
+
+/// The variable at this position.
+pub fn v(position: u32) -> Expr {
+    VariableId(position).into()
+}
+
+pub fn event(trigger: Expr, target: u32, value: impl Into<Expr>) -> Event {
+    Event { assignments: vec![EventAssignment::new(VariableId(target), value.into())], ..Event::new("event", trigger) }
+}
+
+/// A cell whose variables are all recorded.
+#[derive(Clone)]
+pub struct Case {
+    pub class: Class,
+    pub non_finite: NonFinite,
+    pub settings: Settings,
+}
+
+pub struct Results {
+    /// For each row, the variables of cell 0.
+    pub rows: Vec<Vec<f64>>,
+    pub outcome: Outcome,
+    cells: usize,
+}
+
+impl Results {
+    pub fn last(&self, variable: usize, cell: usize) -> f64 {
+        self.outcome.finals[variable * self.cells + cell]
+    }
+}
+
+struct Collector(Vec<Vec<f64>>);
+
+impl Observer for Collector {
+    fn started(&mut self, _: &DeviceInfo) -> io::Result<()> {
+        Ok(())
+    }
+
+    fn row(&mut self, _: f64, values: &[f64]) -> io::Result<()> {
+        self.0.push(values.to_vec());
+        Ok(())
+    }
+
+    fn progress(&mut self, _: f64) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+impl Case {
+    pub fn lasting(length: f64) -> Self {
+        let rows = Some(Rows { from: 0.0, every: length });
+        let settings = Settings {
+            cells: 1,
+            length,
+            relative_tolerance: 1e-9,
+            absolute_tolerance: None,
+            seed: 1,
+            rows,
+            columns: vec![],
+        };
+        Self { class: Class::default(), non_finite: NonFinite::default(), settings }
+    }
+
+    pub fn every(mut self, every: f64) -> Self {
+        self.settings.rows = Some(Rows { from: 0.0, every });
+        self
+    }
+
+    pub fn cells(mut self, cells: u64) -> Self {
+        self.settings.cells = cells;
+        self
+    }
+
+    pub fn with(mut self, variable: Variable) -> Self {
+        self.settings.columns.push((0, self.class.add(variable).index()));
+        self
+    }
+
+    pub fn state(self, initial: impl Into<Expr>, rate: impl Into<Expr>) -> Self {
+        self.with(Variable::state("state", initial.into(), rate.into()))
+    }
+
+    pub fn constant(self, value: impl Into<Expr>) -> Self {
+        self.with(Variable::new("constant", Role::Constant, value.into()))
+    }
+
+    pub fn algebraic(self, value: Expr) -> Self {
+        self.with(Variable::new("algebraic", Role::Algebraic, value))
+    }
+
+    pub fn implicit(self, guess: f64, residual: Expr) -> Self {
+        self.with(Variable::implicit("implicit", guess.into(), residual))
+    }
+
+    pub fn on(mut self, event: Event) -> Self {
+        self.class.events.push(event);
+        self
+    }
+
+    pub fn model(&self) -> Model {
+        let class = Class { instances: self.settings.cells, ..self.class.clone() };
+        Model { classes: vec![class], non_finite: self.non_finite, ..Model::default() }
+    }
+
+    pub fn system(&self) -> System {
+        let probe = |variable| Probe { class: ClassId(0), variable, instance: 0 };
+        let probes: Vec<_> = self.class.variable_ids().map(probe).collect();
+        System::new(&self.model(), self.settings.cells, &probes).unwrap()
+    }
+
+    pub fn single(&self) -> Results {
+        self.single_on(Backend::Interpreter, 1)
+    }
+
+    pub fn single_on(&self, backend: Backend, threads: usize) -> Results {
+        let (system, mut rows) = (self.system(), Collector(vec![]));
+        let outcome = Single::new(&system).run(&system, &self.settings, backend, threads, &mut rows).unwrap();
+        Results { rows: rows.0, outcome, cells: self.settings.cells as usize }
+    }
+
+    pub fn batch_on(&self, device: &mut dyn Device) -> Results {
+        let (system, mut rows) = (self.system(), Collector(vec![]));
+        let batch = Batch::new(&system, self.settings.cells).unwrap();
+        let outcome = batch.run(&system, &self.settings, device, &mut rows).unwrap();
+        Results { rows: rows.0, outcome, cells: self.settings.cells as usize }
+    }
+
+    pub fn both(&self) -> [Results; 2] {
+        [self.single(), self.batch_on(&mut Interpreter::new())]
+    }
+
+    /// Holds both solvers to a variable's final value.
+    #[track_caller]
+    pub fn ends_with(&self, variable: usize, expected: f64, tolerance: f64) {
+        for results in self.both() {
+            assert_eq!(results.outcome.failures, []);
+            near(results.last(variable, 0), expected, tolerance);
+        }
+    }
+}
+
+#[track_caller]
+pub fn near(got: f64, expected: f64, tolerance: f64) {
+    assert!((got - expected).abs() <= tolerance * expected.abs(), "{got:e} is not {expected:e}");
+}

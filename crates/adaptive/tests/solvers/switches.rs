@@ -1,0 +1,65 @@
+//! Conditions that a solver with long steps could miss.
+
+use blastema_model::{Expr, Function, Operator};
+
+use crate::support::*;
+
+/// The state measures for how long the condition holds.
+fn duration(length: f64, condition: Expr) -> Case {
+    Case::lasting(length).state(0.0, Expr::select(condition, number(1.0), number(0.0))).state(0.0, 1.0)
+}
+
+#[test]
+fn a_short_pulse_after_a_long_rest_is_delivered() {
+    duration(1e6, Operator::And.of([from(637_000.0), less(Expr::Time, 637_000.25)])).ends_with(0, 0.25, 1e-8);
+}
+
+#[test]
+fn every_pulse_of_a_train_is_delivered() {
+    let whole = |rounding: Operator| rounding.of([Expr::Time / 0.7]) * 0.7;
+    let phases = [
+        Expr::Time - whole(Operator::Floor),
+        Expr::Time - whole(Operator::Truncate),
+        whole(Operator::Ceiling) - Expr::Time,
+        Operator::Remainder.of([Expr::Time, number(0.7)]),
+        Operator::Modulo.of([Expr::Time - 35.0, number(0.7)]),
+        Operator::Remainder.of([v(1), number(0.7)]),
+    ];
+    phases.into_iter().for_each(|phase| duration(70.0, less(phase, 1e-3)).ends_with(0, 0.1, 1e-8));
+}
+
+#[test]
+fn narrow_windows_of_one_comparison_are_found() {
+    for clock in [Expr::Time, v(1)] {
+        let offset = clock.clone() - 637.0;
+        duration(1e3, less(Operator::Abs.of([offset.clone()]), 1e-3)).ends_with(0, 2e-3, 1e-7);
+        duration(1e3, less(offset.clone() * offset, 1e-6)).ends_with(0, 2e-3, 1e-7);
+        let peaks = less(0.9999, Operator::Call(Function::Sin).of([clock]));
+        duration(40.0 * std::f64::consts::TAU, peaks).ends_with(0, 80.0 * 0.9999_f64.acos(), 1e-7);
+    }
+}
+
+#[test]
+fn smooth_and_triangular_pulses_are_delivered() {
+    let offset = (Expr::Time - 637.0) / 0.01;
+    let bell = Operator::Call(Function::Exp).of([-(offset.clone() * offset.clone())]);
+    Case::lasting(1e3).state(0.0, bell).ends_with(0, 0.01 * std::f64::consts::PI.sqrt(), 1e-6);
+    let triangle = Operator::Max.of([number(1.0) - Operator::Abs.of([offset]), number(0.0)]);
+    Case::lasting(1e3).state(0.0, triangle).ends_with(0, 0.01, 1e-6);
+}
+
+#[test]
+fn a_branch_may_be_undefined_beyond_its_condition() {
+    let root = Operator::Sqrt.of([number(4.0) - v(1)]);
+    let case = Case::lasting(10.0).state(0.0, Expr::select(less(v(1), 4.0), root, number(0.0))).state(0.0, 1.0);
+    case.ends_with(0, 16.0 / 3.0, 1e-7);
+}
+
+#[test]
+fn a_switch_that_chatters_slides_and_says_so() {
+    let case = Case::lasting(1.0).state(0.99, Expr::select(less(0.0, v(0)), number(-1.0), number(2.0)));
+    for results in case.both() {
+        assert!(results.outcome.failures.is_empty() && results.outcome.chattered);
+        assert!(results.last(0, 0).abs() < 3e-5, "{}", results.last(0, 0));
+    }
+}

@@ -1,0 +1,77 @@
+//! A system's nodes as kernel operations, one for one.
+
+use blastema_kernel::{Builder, Term, Type};
+use rustc_hash::FxHashMap;
+
+use super::{Input, Node, System};
+use crate::deep;
+use crate::equations::graph::{Leaf, Op};
+
+impl System {
+    /// Computes nodes in the builder's open block. `read` is asked only for the inputs that they need.
+    pub fn write<'b>(&self, b: &'b Builder, nodes: &[Node], read: &dyn Fn(Input) -> Term<'b>) -> Vec<Term<'b>> {
+        Writer { system: self, b, read, at_start: false, known: FxHashMap::default(), learnt: vec![] }.all(nodes)
+    }
+
+    /// The same for starts and invariants. The numbers in them become parameters, so new ones need no recompiling.
+    pub fn write_start<'b>(&self, b: &'b Builder, nodes: &[Node], read: &dyn Fn(Input) -> Term<'b>) -> Vec<Term<'b>> {
+        Writer { system: self, b, read, at_start: true, known: FxHashMap::default(), learnt: vec![] }.all(nodes)
+    }
+}
+
+struct Writer<'a, 'b> {
+    system: &'a System,
+    b: &'b Builder,
+    read: &'a dyn Fn(Input) -> Term<'b>,
+    at_start: bool,
+    known: FxHashMap<Node, Term<'b>>,
+    /// The keys of `known` in order, so that those of a closed block can be forgotten.
+    learnt: Vec<Node>,
+}
+
+impl<'b> Writer<'_, 'b> {
+    fn all(&mut self, nodes: &[Node]) -> Vec<Term<'b>> {
+        nodes.iter().map(|&node| self.value(node)).collect()
+    }
+
+    fn value(&mut self, node: Node) -> Term<'b> {
+        self.known.get(&node).copied().unwrap_or_else(|| {
+            let term = deep(|| self.compute(node));
+            self.known.insert(node, term);
+            self.learnt.push(node);
+            term
+        })
+    }
+
+    fn compute(&mut self, node: Node) -> Term<'b> {
+        let (b, system) = (self.b, self.system);
+        let (op, operands) = (system.graph.op(node), system.graph.operands(node));
+        if let Some(&position) = system.hoisted.get(&node).filter(|_| !self.at_start) {
+            let value = (self.read)(Input::Invariant(position));
+            return if system.graph.is_condition(node) { value.differs(0.0) } else { value };
+        }
+        if op == Op::Guarded {
+            let (condition, result) = (self.value(operands[0]), b.local_from(self.value(operands[1])));
+            let outside = self.learnt.len();
+            b.rarely(!condition, || b.set(result, self.value(operands[2])));
+            self.learnt.drain(outside..).for_each(|inside| _ = self.known.remove(&inside));
+            return b.get(result);
+        }
+        let x = self.all(operands);
+        match op {
+            Op::Literal(value) if self.at_start && value.ty.is_float() => b.parameter(value),
+            Op::Literal(value) => b.constant(value),
+            Op::Leaf(Leaf::Instance) => (self.read)(Input::Cell),
+            Op::Leaf(Leaf::Data(column)) => (self.read)(Input::Data(column.index())),
+            Op::Leaf(_) => (self.read)(system.inputs.by_leaf[&node]),
+            Op::Unary(op) => x[0].unary(op),
+            Op::Binary(op) => x[0].binary(op, x[1]),
+            Op::Compare(comparison) => x[0].compare(comparison, x[1]),
+            Op::Fma => x[0].fma(x[1], x[2]),
+            Op::Select | Op::Guarded => x[0].select(x[1], x[2]),
+            Op::Indicator => x[0].convert(Type::F64),
+            Op::Call(function) => b.call(function, &x),
+            Op::Delay(_) | Op::Series(_) | Op::Random(_) => unreachable!("resolved or refused before"),
+        }
+    }
+}
