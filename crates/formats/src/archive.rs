@@ -45,13 +45,13 @@ impl Archive {
             let entry = zip.by_index(index)?;
             let name = String::from_utf8_lossy(entry.name_raw()).into_owned();
             let refuse = |reason: &str| io::Error::other(format!("the entry `{name}` {reason}"));
-            let target = archive.member(&name).ok_or_else(|| refuse("would lie outside the archive's folder"))?;
             if entry.is_symlink() {
                 return Err(refuse("is a link"));
             }
             if name.ends_with(['/', '\\']) || name.starts_with("__MACOSX/") {
                 continue;
             }
+            let target = archive.member(&name).ok_or_else(|| refuse("would lie outside the archive's folder"))?;
             fs::create_dir_all(target.parent().unwrap_or(archive.folder()))?;
             // Tools that update an archive append to it, so of two entries with one name the later counts.
             if !target.exists() {

@@ -4,7 +4,7 @@
 //! else that could change a bit.
 
 use blastema_kernel::{BinaryOp, Comparison, Elementary, Scalar, UnaryOp};
-use blastema_model::{ColumnId, LinkId, VariableId};
+use blastema_model::{ColumnId, Distribution, LinkId, SeriesId, VariableId};
 use rustc_hash::FxHashMap;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -23,6 +23,10 @@ pub enum Op {
     Leaf(Leaf),
     /// `[lag]`
     Delay(VariableId),
+    /// `[time]`
+    Series(SeriesId),
+    /// `[stream, first parameter, second parameter]`
+    Random(Distribution),
     Unary(UnaryOp),
     Binary(BinaryOp),
     Compare(Comparison),
@@ -317,9 +321,9 @@ impl Op {
     fn arity(self) -> usize {
         match self {
             Self::Literal(_) | Self::Leaf(_) => 0,
-            Self::Delay(_) | Self::Unary(_) | Self::Indicator => 1,
+            Self::Delay(_) | Self::Series(_) | Self::Unary(_) | Self::Indicator => 1,
             Self::Binary(_) | Self::Compare(_) => 2,
-            Self::Fma | Self::Select | Self::Guarded => 3,
+            Self::Fma | Self::Select | Self::Guarded | Self::Random(_) => 3,
             Self::Call(function) => function.definition().operands,
         }
     }
@@ -335,7 +339,8 @@ impl Op {
             Self::Leaf(
                 Leaf::Stored(_) | Leaf::NeighbourState(..) | Leaf::Held(_) | Leaf::Earlier(_) | Leaf::Link(_),
             )
-            | Self::Delay(_) => Varies::WithState,
+            | Self::Delay(_)
+            | Self::Random(_) => Varies::WithState,
             _ => Varies::Never,
         }
     }

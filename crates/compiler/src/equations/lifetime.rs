@@ -1,6 +1,6 @@
 //! How long each variable's value lasts, which decides where it lives.
 
-use blastema_model::{ClassId, Expr, Model, Role, VariableId};
+use blastema_model::{ClassId, Expr, Model, Operator, Role, VariableId};
 
 use super::order::direct_reads;
 
@@ -11,7 +11,8 @@ pub enum Lifetime {
     /// In memory, and changed only by the integrator or by assignments.
     Stored,
     /// Computed at the end of a step and kept until the next, because computing it again then would give another
-    /// value: an assignment or a new history sample has come between, or its first value was overridden.
+    /// value: an assignment or a new history sample has come between, it draws a random number, or its first
+    /// value was overridden.
     Held,
     /// Computed wherever it is needed.
     Transient,
@@ -32,13 +33,13 @@ pub fn lifetimes(model: &Model, order: &[(ClassId, VariableId)]) -> Vec<Vec<Life
     for &(class_id, id) in order {
         let (class, (c, v)) = (model.class(class_id), (class_id.index(), id.index()));
         let variable = class.variable(id);
-        if lifetimes[c][v] != Lifetime::Transient {
+        if lifetimes[c][v] != Lifetime::Transient || variable.observes {
             continue;
         }
         let mut held = variable.initial.is_some() || !variable.assignments.is_empty();
         let (mut varies, mut reads_assigned, mut reads_refreshed) = (false, false, false);
         variable.value.visit(&mut |part| {
-            held |= matches!(part, Expr::Delay { .. } | Expr::Held | Expr::Step);
+            held |= matches!(part, Expr::Delay { .. } | Expr::Held | Expr::Step | Expr::Apply(Operator::Random(_), _));
             varies |= matches!(part, Expr::Time | Expr::Rate(_));
             for (class, read) in direct_reads(class_id, class, part) {
                 varies |= lifetimes[class.index()][read.index()] != Lifetime::Constant;

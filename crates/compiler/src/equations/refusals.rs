@@ -1,7 +1,7 @@
-//! What only the adaptive method can run.
+//! What only one method can run.
 
 use blastema_diagnostics::{Problem, Problems};
-use blastema_model::{Expr, Method, Model, Operator, Role};
+use blastema_model::{Distribution, Expr, Method, Model, Operator, Role};
 
 /// Names the first event, implicit equation and interpolated delay of each class.
 pub fn refuse_adaptive_constructs(model: &Model, method: Method) -> Result<(), Problems> {
@@ -27,4 +27,17 @@ pub fn refuse_adaptive_constructs(model: &Model, method: Method) -> Result<(), P
         }
     }
     problems.or(())
+}
+
+/// Names a variable that a Wiener process drives, unless the method is made for that.
+pub fn refuse_white_noise(model: &Model, method: Method) -> Result<(), Problem> {
+    let is_noise = |operator| operator == Operator::Random(Distribution::WhiteNoise);
+    let mut variables = model.classes.iter().flat_map(|class| &class.variables);
+    match variables.find(|variable| method != Method::EulerMaruyama && variable.value.applies(is_noise)) {
+        Some(driven) => {
+            let message = format!("the method `{}` cannot run the Wiener process `{}`", method.name(), driven.name);
+            Err(Problem::new(message).at(driven.location.clone()).help("use `--method euler-maruyama`"))
+        }
+        None => Ok(()),
+    }
 }

@@ -127,6 +127,8 @@ pub fn apply(g: &mut Graph, operator: Operator, operands: &[Id]) -> Id {
         O::Ceiling => g.unary(UnaryOp::Ceiling, x[0]),
         O::Truncate => g.unary(UnaryOp::Truncate, x[0]),
         O::Call(function) => g.apply(Op::Call(elementary(function)), &x),
+        O::Series(series) => g.apply(Op::Series(series), &x),
+        O::Random(law) => g.apply(Op::Random(law), &x),
         O::Piecewise => x.chunks_exact(2).rev().fold(x[x.len() - 1], |rest, piece| g.select(piece[0], piece[1], rest)),
     }
 }

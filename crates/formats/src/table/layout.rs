@@ -34,9 +34,10 @@ pub fn split(bytes: &[u8]) -> Result<(Vec<Heading>, Vec<Row>, u8), Fault> {
     let headings = take_header(&mut rows)?;
     rows.retain(|row| !is_comment(row));
     // A note under a table of numbers.
+    let starts_number = |c: char| c.is_numeric() || "+-.,".contains(c);
     while headings.len() > 1
         && rows.first().is_some_and(has_number)
-        && rows.pop_if(|row| row.cells.len() == 1 && row.cells[0].starts_with(char::is_alphabetic)).is_some()
+        && rows.pop_if(|row| row.cells.len() == 1 && !row.cells[0].starts_with(starts_number)).is_some()
     {}
     for row in &mut rows {
         if row.cells.len() > headings.len() {
@@ -64,7 +65,9 @@ fn decode(bytes: &[u8]) -> Result<String, Fault> {
     if text.contains('\0') || bytes.starts_with(b"PK\x03\x04") {
         return Err((0, Problem::new("the file is neither text nor ISD").help("save the table as CSV")));
     }
-    Ok(text.trim_start_matches('\u{feff}').trim_end_matches('\u{1a}').to_owned())
+    // East Asian keyboards have wide forms of digits and brackets.
+    let narrow = |c: char| if ('！'..='～').contains(&c) { char::from((c as u32 - 0xfee0) as u8) } else { c };
+    Ok(text.trim_start_matches('\u{feff}').trim_end_matches('\u{1a}').chars().map(narrow).collect())
 }
 
 /// The records that are not blank, without their trailing empty cells.
@@ -108,8 +111,11 @@ fn words(line: &str) -> Vec<String> {
     words
 }
 
+/// A row that starts with a spreadsheet's `#N/A`, `#DIV/0!` or `####` is damaged data, and no comment.
 fn is_comment(row: &Row) -> bool {
-    row.cells[0].starts_with('#')
+    let Some(rest) = row.cells[0].strip_prefix('#') else { return false };
+    let is_error = !rest.starts_with(|c: char| c.is_ascii_digit() || " -+.".contains(c)) && !rest.contains(' ');
+    !(is_error && row.cells.len() > 1 && row.cells[1..].iter().any(|cell| cell.starts_with('#') || looks_numeric(cell)))
 }
 
 fn has_number(row: &Row) -> bool {

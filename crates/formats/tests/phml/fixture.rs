@@ -13,12 +13,16 @@ pub fn math(formula: &str) -> String {
         text += &match word {
             "(" => {
                 let head = words.next().unwrap();
-                let is_container = matches!(head, "piecewise" | "piece" | "otherwise");
+                let is_container =
+                    matches!(head, "piecewise" | "piece" | "otherwise" | "vector" | "matrix" | "matrixrow");
                 open.push(if is_container { head } else { "apply" });
                 match head {
                     _ if is_container => format!("<{head}>"),
                     "d" => "<apply><diff/><bvar><ci>time</ci></bvar>".to_owned(),
-                    _ if head.starts_with(char::is_uppercase) || head.contains('_') => {
+                    _ if head.starts_with(char::is_uppercase)
+                        || head.contains('_')
+                        || matches!(head, "is" | "differential") =>
+                    {
                         format!("<apply><csymbol> {head} </csymbol>")
                     }
                     _ => format!("<apply><{head}/>"),
@@ -82,6 +86,12 @@ impl Quantity {
     pub fn starting(self, initial: &str) -> Self {
         let definition = equation(&self.name, initial);
         self.with(&format!("<initial-value>{definition}</initial-value>"))
+    }
+
+    /// One column makes a vector.
+    pub fn sized(self, rows: u32, columns: u32) -> Self {
+        let kind = if columns == 1 { "vector" } else { "matrix" };
+        self.with(&format!("<dimension type='{kind}'><col>{columns}</col><row>{rows}</row></dimension>"))
     }
 
     pub fn of_type(self, kind: &str) -> Self {

@@ -4,5 +4,6 @@ mod classes;
 mod equations;
 mod fixture;
 mod refusals;
+mod tables;
 mod values;
 mod wiring;

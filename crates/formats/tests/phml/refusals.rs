@@ -40,13 +40,17 @@ fn faulty_quantities_are_all_reported_in_one_pass() {
         ),
         (variable("u", "shape"), "`shape` is of a type that has no value"),
         (variable("u", "1"), "are named `u`"),
-        (variable("v", "(gauss_variate 0 1)"), "the random function `gauss_variate` is not supported"),
-        (variable("w", "1").with("<dimension type='vector'><col>2</col></dimension>"), "is a vector, which is not"),
-        (quantity("state", "x", "<definition type='graph'/>"), "is a state graph, which is not"),
-        (quantity("timeseries", "y", ""), "is a time series, which is not"),
-        (quantity("state", "z", &equation("(times 2 (d z))", "1")).starting("0"), "mass matrix"),
+        (variable("v", "(gauss_variate 0)"), "`gauss_variate` takes 2 operands, not 1"),
+        (variable("w", "(vector 1 2 3)").sized(2, 1), "`w` is a vector of 2, but the right side is a vector of 3"),
+        (variable("w2", "(exp w)"), "this is a vector of 2, where a scalar is needed"),
+        (variable("w3", "(selector w 3)"), "counts from 1 to 2 here, not 3"),
+        (variable("w4", "(plus w 1)").sized(2, 1), "`plus` does not apply to a vector of 2 and a scalar"),
+        (variable("x", "(is voltage open)"), "the graph has no node `open`"),
+        (defined("y", "<definition><reference timeseries-id='4' element-id='a'/></definition>"), "no time series 4"),
+        (quantity("state", "z", &equation("(plus 2 (d z))", "1")).starting("0"), "equations are not solved"),
+        (quantity("state", "z2", &equation("(differential z2)", "1")).starting("0"), "exactly one `differential`"),
     ];
-    let sound = [state("voltage", "0", "(plus a r s w x y)"), quantity("morphology", "shape", "")];
+    let sound = [state("voltage", "0", "(plus a r s x y)"), quantity("morphology", "shape", "")];
     let quantities: Vec<_> = faults.iter().map(|(quantity, _)| quantity.clone()).chain(sound).collect();
     let lines: Vec<_> = (1..=faults.len()).map(|n| format!("physical-quantity-id='{n}'")).collect();
     let expected: Vec<_> = faults.iter().zip(&lines).map(|((_, message), line)| (*message, line.as_str())).collect();

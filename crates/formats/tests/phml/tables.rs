@@ -1,0 +1,77 @@
+//! The table reader, on files as people save them.
+
+use blastema_formats::isd;
+use blastema_formats::table::{Heading, Numbers};
+
+fn parse(bytes: impl AsRef<[u8]>) -> Result<Numbers, String> {
+    Numbers::parse("t.csv".as_ref(), bytes.as_ref(), |_| true).map_err(|problems| problems.to_string())
+}
+
+#[test]
+fn every_dialect_gives_the_same_numbers() {
+    let clean = "time,x\n0,1.5\n0.25,-1200.5\n";
+    let utf16: Vec<u8> = format!("\u{feff}{clean}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let texts = [
+        clean,
+        "\u{feff}time,x\r\n0,1.5\r\n0.25,-1200.5",
+        "time,x\r0,1.5\r\r0.25,-1200.5\r",
+        "sep=;\ntime;x\n0;1,5\n0,25;-1.200,5\n",
+        "time\tx\n0\t1,5\n0,25\t−1 200,5\n",
+        "Run 3, left ventricle;;\n;;\ntime (ms);x [mV];\n0;1,5;\n;;\n0,25;-1200,5;\nExported by hand\n",
+        "Run 3, left ventricle\ntime,x\nms,mV\n0,1.5\n0.25,\"-1,200.5\"\n",
+        "time,x\n\"0\",\"1,5\"\n\"0,25\",\"-1200,5\"\n",
+        "# made with a script\n# time x\n 0   1.5\n0.25 -1.2005e3\n",
+        "time（ms）,x\n０,1.5\n#0.1,9\n0.25,-1200.5\n",
+        ",time,x\n0,0,1.5\n1,0.25,-1200.5\n",
+    ];
+    for bytes in texts.map(str::as_bytes).into_iter().chain([&utf16[..], b"time (\xb5s),x\n0,1.5\n0.25,-1200.5"]) {
+        let table = parse(bytes).unwrap();
+        let names: Vec<&str> = table.headings.iter().map(|heading| heading.name.as_str()).collect();
+        assert_eq!((names, &table.values[..]), (vec!["time", "x"], &[0.0, 1.5, 0.25, -1200.5][..]), "{bytes:?}");
+    }
+}
+
+#[test]
+fn units_are_told_from_indices() {
+    let table = parse("time(ms),v[2],[S],rate (1/(ms))\n0,1,2,3").unwrap();
+    let headings: Vec<_> = table.headings.iter().map(|heading| (&*heading.name, &*heading.unit)).collect();
+    assert_eq!(headings, [("time", "ms"), ("v[2]", ""), ("[S]", ""), ("rate", "1/(ms)")]);
+}
+
+#[test]
+fn doubt_and_damage_are_named_with_their_line() {
+    for (text, message) in [
+        ("time;x\n0;1,234\n1;2\n", "t.csv:2: column `x`: `1,234` is ambiguous"),
+        ("time;x\n0;1.234\n1;2\n", "t.csv:2: column `x`: `1.234` is ambiguous"),
+        ("time;x\n0;1,5\n\n1;2.5\n", "t.csv:4: `2.5` and `1,5` (line 2) have different decimal marks"),
+        ("time,x\n0,1,5\n1,2,5\n", "t.csv:2: the row has 3 cells, but the header has 2"),
+        ("time,x\n0,1\n1,\n2,3\n", "t.csv:3: column `x`: the value is missing"),
+        ("time,x\nO,1\n1,2\n", "t.csv:2: column `time`: `O` is not a number"),
+        ("time,x\n#DIV/0!,1\n1,2\n", "t.csv:2: column `time`: `#DIV/0!` is not a number"),
+        ("time,x\n0,1\n#N/A,2\n", "t.csv:3: column `time`: `#N/A` is not a number"),
+        ("0,1\n1,2\n", "t.csv:1: the table has no header"),
+        ("\n\n", "t.csv: the file is empty"),
+    ] {
+        let error = parse(text).unwrap_err();
+        assert!(error.contains(message), "{text:?}: {error}");
+    }
+    let falling = parse("time,x\n1,0\n0,0\n").unwrap().times("t.csv".as_ref()).unwrap_err();
+    assert!(falling.to_string().starts_with("t.csv:3: the time falls from 1 to 0"), "{falling}");
+}
+
+#[test]
+fn isd_is_read_in_both_byte_orders_and_never_in_part() {
+    let headings = [("time", "ms"), ("x", "")].map(|(name, unit)| Heading { name: name.into(), unit: unit.into() });
+    let mut bytes = Vec::new();
+    isd::write_header(&mut bytes, &headings).unwrap();
+    let header = bytes.len();
+    bytes.extend([0.5, -0.1].map(f64::to_le_bytes).concat());
+    let table = parse(&bytes).unwrap();
+    assert_eq!((&table.headings[..], &table.values[..]), (&headings[..], &[0.5, -0.1][..]));
+    assert!((4..bytes.len()).all(|length| parse(&bytes[..length]).is_err() == (length != header)));
+
+    let sizes = [1, 2, 5, 0].map(u32::to_be_bytes).concat();
+    let big = [&b"ISDF\x01\0\0\x002001-02-03T04:05:06Z"[..], &sizes, b"hi\0\0\0\x01t", &2.5_f64.to_be_bytes()].concat();
+    let table = parse(big).unwrap();
+    assert_eq!((&*table.headings[0].name, table.values), ("t", vec![2.5]));
+}
