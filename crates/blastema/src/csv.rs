@@ -5,11 +5,9 @@ use std::io::{self, BufWriter, Write};
 pub(crate) struct CsvWriter(BufWriter<Box<dyn Write>>);
 
 impl CsvWriter {
-    pub fn new(output: Box<dyn Write>, titles: &[String]) -> io::Result<Self> {
+    pub fn new<'a>(output: Box<dyn Write>, titles: impl Iterator<Item = &'a str>) -> io::Result<Self> {
         let mut output = BufWriter::with_capacity(1 << 16, output);
-        output.write_all(b"time")?;
-        titles.iter().try_for_each(|title| write!(output, ",{}", field(title)))?;
-        output.write_all(b"\n")?;
+        writeln!(output, "{}", titles.map(field).collect::<Vec<_>>().join(","))?;
         Ok(Self(output))
     }
 

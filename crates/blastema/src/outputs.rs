@@ -5,10 +5,11 @@ use std::path::{Path, PathBuf};
 
 use blastema_diagnostics::{Problem, Problems};
 use blastema_experiment::{Options, Purpose};
+use blastema_formats::table::Heading;
 use serde::Serialize;
 
-use crate::csv::CsvWriter;
 use crate::files::{Destination, cannot_write};
+use crate::rows::{Format, RowWriter};
 use crate::sharing::write_trace;
 use crate::{DeviceRequest, Error, Event, Job, Listener, Summary};
 
@@ -47,9 +48,10 @@ pub fn run_to_files(
     let mut problems = Problems::default();
     let purpose = if outputs.traces.is_some() { Purpose::Traces } else { Purpose::Summary };
     let outputs = if device.cluster.ranks.leads() { outputs } else { &Outputs::default() };
-    let targets = Targets::new(outputs, &mut problems);
+    let mut targets = Targets::new(outputs, &mut problems);
     let timelines = outputs.timelines.as_ref().and_then(|path| problems.note(Destination::new(path)));
     let Some(job) = problems.note(Job::load(input, options, purpose)) else { return Err(problems.into()) };
+    targets.units = job.units();
     targets.check_distinct(job.inputs(), &timelines, &mut problems);
     problems.or(())?;
     job.study().warnings.0.iter().for_each(|warning| on_event(Event::Warning(warning)));
@@ -69,14 +71,24 @@ pub(crate) struct Targets<'a> {
     outputs: &'a Outputs,
     traces: Option<Destination>,
     summary: Option<Destination>,
+    format: Format,
+    /// Of the time and then of each column, where they are known.
+    pub units: Vec<String>,
 }
 
 impl<'a> Targets<'a> {
     pub fn new(outputs: &'a Outputs, problems: &mut Problems) -> Self {
+        Self::in_format(outputs, None, problems)
+    }
+
+    /// Without a format, the traces have that of their file's extension.
+    pub fn in_format(outputs: &'a Outputs, format: Option<Format>, problems: &mut Problems) -> Self {
         let traces = outputs.traces.as_ref().and_then(Output::path);
-        let traces = traces.and_then(|path| problems.note(check_format(path).and_then(|()| Destination::new(path))));
+        let format = format.or_else(|| problems.note(Format::of(traces?)));
+        let traces = traces.filter(|_| format.is_some()).and_then(|path| problems.note(Destination::new(path)));
         let summary = outputs.summary.as_ref().and_then(Output::path);
-        Self { outputs, traces, summary: summary.and_then(|path| problems.note(Destination::new(path))) }
+        let summary = summary.and_then(|path| problems.note(Destination::new(path)));
+        Self { outputs, traces, summary, format: format.unwrap_or_default(), units: Vec::new() }
     }
 
     pub fn check_distinct(
@@ -95,7 +107,11 @@ impl<'a> Targets<'a> {
         on_event: &mut dyn FnMut(Event),
         run: impl FnOnce(&mut dyn Listener) -> Result<S, Error>,
     ) -> Result<S, Error> {
-        let mut recorder = Recorder { destination: self.traces.as_ref(), titles, writer: None, on_event };
+        let mut units = self.units.iter().cloned();
+        let heading = |name| Heading { name, unit: units.next().unwrap_or_default() };
+        let headings = titles.map(|titles| std::iter::once("time".into()).chain(titles).map(heading).collect());
+        let mut recorder =
+            Recorder { destination: self.traces.as_ref(), format: self.format, headings, writer: None, on_event };
         let result = run(&mut recorder);
         let summary = recorder.finish(result).map_err(|error| match error {
             // A closed pipe is no longer harmless when it costs a file that was asked for.
@@ -117,15 +133,11 @@ fn write_json(summary: &impl Serialize, output: &mut dyn Write) -> io::Result<()
     output.flush()
 }
 
-fn check_format(path: &Path) -> Result<(), Problem> {
-    match path.extension().filter(|extension| !extension.eq_ignore_ascii_case("csv")) {
-        Some(extension) => Err(Problem::new(format!("`.{}` is not a supported output format", extension.display()))
-            .help(format!("write CSV, as in `{}`", path.with_extension("csv").display()))),
-        None => Ok(()),
-    }
-}
-
-fn check_distinct<'a>(inputs: &[PathBuf], outputs: impl Iterator<Item = &'a Destination>, problems: &mut Problems) {
+pub(crate) fn check_distinct<'a>(
+    inputs: &[PathBuf],
+    outputs: impl Iterator<Item = &'a Destination>,
+    problems: &mut Problems,
+) {
     let mut taken: Vec<_> = inputs.iter().filter_map(|path| Some((path.canonicalize().ok()?, "an input"))).collect();
     for output in outputs {
         if let Some((_, owner)) = taken.iter().find(|(path, _)| output.replaces().any(|own| own == path)) {
@@ -139,9 +151,10 @@ fn check_distinct<'a>(inputs: &[PathBuf], outputs: impl Iterator<Item = &'a Dest
 struct Recorder<'a> {
     /// Standard output if absent.
     destination: Option<&'a Destination>,
+    format: Format,
     /// No traces if absent.
-    titles: Option<Vec<String>>,
-    writer: Option<CsvWriter>,
+    headings: Option<Vec<Heading>>,
+    writer: Option<RowWriter>,
     on_event: &'a mut dyn FnMut(Event),
 }
 
@@ -152,12 +165,12 @@ impl Listener for Recorder<'_> {
 
     fn event(&mut self, event: Event) -> io::Result<()> {
         (self.on_event)(event);
-        if let (Event::Started { .. }, Some(titles)) = (event, &self.titles) {
+        if let (Event::Started { .. }, Some(headings)) = (event, &self.headings) {
             let output: Box<dyn Write> = match self.destination {
                 Some(destination) => Box::new(destination.create()?),
                 None => Box::new(io::stdout().lock()),
             };
-            self.writer = Some(CsvWriter::new(output, titles)?);
+            self.writer = Some(RowWriter::new(self.format, output, headings)?);
         }
         self.flush()
     }
@@ -165,7 +178,7 @@ impl Listener for Recorder<'_> {
 
 impl Recorder<'_> {
     fn flush(&mut self) -> io::Result<()> {
-        self.writer.as_mut().map_or(Ok(()), CsvWriter::flush)
+        self.writer.as_mut().map_or(Ok(()), RowWriter::flush)
     }
 
     fn finish<S>(mut self, result: Result<S, Error>) -> Result<S, Error> {

@@ -89,7 +89,7 @@ impl Draft<'_> {
         Ok(self.shared(class, &name, (index + 0.5) * spacing))
     }
 
-    fn shared(&mut self, class: ClassId, name: &str, value: Expr) -> Expr {
+    pub fn shared(&mut self, class: ClassId, name: &str, value: Expr) -> Expr {
         let key = (class, name.to_owned());
         if let Some(variable) = self.geometry.get(&key) {
             return (*variable).into();

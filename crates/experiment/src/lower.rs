@@ -91,7 +91,7 @@ impl Draft<'_> {
             "false" => Ok(0.0.into()),
             _ => match self.subject(name) {
                 Ok(subject) => self.reach(&subject, scope.part),
-                Err(_) if name.starts_with("row.") => Err(Problem::new("tables, and so `row.`, are not supported yet")),
+                Err(_) if name.starts_with("row.") => self.row_value(class, name),
                 Err(problem) if name.starts_with("cell.") || !name.contains('.') => {
                     Err(problem.suggest(name, BUILT_IN))
                 }

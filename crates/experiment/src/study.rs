@@ -59,6 +59,9 @@ impl Experiment {
         let (count, coupled) = (cells.count, cells.lattice.is_some());
         let timing = Timing::of(&model, &self.options, coupled, purpose != Purpose::Inspection, &mut problems);
         model.settings.seed = self.options.seed.or(model.settings.seed);
+        if timing.method == Method::Adaptive {
+            model.write_out_series();
+        }
         if count > 1 {
             number_instances_within_cells(&mut model);
         }
@@ -70,6 +73,7 @@ impl Experiment {
             classes: &mut model.classes,
             time_unit: &model.time_unit,
             cells,
+            rows: &self.rows,
             defined: FxHashMap::default(),
             geometry: FxHashMap::default(),
             problems,
@@ -90,7 +94,9 @@ impl Experiment {
         let (recorded, columns) = draft.record(&self.options.record, purpose);
         if let Some(origin) = size {
             let replicated = replicate(draft.classes, count, free_bytes);
-            draft.note(origin, replicated);
+            if draft.note(origin, replicated).is_some() {
+                draft.fill_rows();
+            }
         }
 
         let Draft { mut problems, mut warnings, .. } = draft;

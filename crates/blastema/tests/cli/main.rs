@@ -4,7 +4,14 @@ mod checkpoints;
 mod devices;
 mod examples;
 mod faults;
+mod flint;
 mod outputs;
+mod ranks;
+mod phml;
+#[path = "../../../formats/tests/phml/fixture.rs"]
+#[expect(dead_code, reason = "the reader's own tests use the rest")]
+mod phml_fixture;
+mod random;
 mod refusals;
 mod remd;
 mod sbml;

@@ -3,23 +3,25 @@
 mod arguments;
 mod cluster;
 mod console;
+mod flint;
 mod remote;
 
 use std::io::{self, ErrorKind, Write};
 use std::process::ExitCode;
 
-use blastema::{Error, Job, Outputs, Purpose, STACK_BYTES, Simulations, Stage};
+use blastema::{Error, Job, Output, Outputs, Purpose, STACK_BYTES, Simulations, Stage};
 use clap::Parser;
 
 use arguments::{Command, Input};
 use cluster::as_rank;
 use console::{Console, printable, report, say};
+use flint::HeadlessCall;
 
 const SOME_CELLS_FAILED: u8 = 3;
 
 fn main() -> ExitCode {
-    let command = Command::parse();
-    match std::thread::Builder::new().stack_size(STACK_BYTES).spawn(|| execute(command)).map(|thread| thread.join()) {
+    let call = || HeadlessCall::of_arguments().map_or_else(|| execute(Command::parse()), HeadlessCall::execute);
+    match std::thread::Builder::new().stack_size(STACK_BYTES).spawn(call).map(|thread| thread.join()) {
         Ok(Ok(Ok(status))) => return status,
         // The reader, such as `head`, has all that it wants.
         Ok(Ok(Err(Error::Listener(error)))) if error.kind() == ErrorKind::BrokenPipe => return ExitCode::SUCCESS,
@@ -33,10 +35,13 @@ fn main() -> ExitCode {
 
 fn execute(command: Command) -> Result<ExitCode, Error> {
     match command {
-        Command::Run { input, run, sharing } => as_rank(|ranks| {
+        Command::Run { input, run, sharing, sweeping } => as_rank(|ranks| {
             let (mut device, outputs) =
                 (run.device(ranks)?, Outputs { timelines: sharing.trace.clone(), ..run.outputs() });
             sharing.apply_to(&mut device.cluster);
+            if let Some(sweep) = sweeping.of(&input.file, input.options()) {
+                return flint::sweep(&sweep, &device, outputs).map(status);
+            }
             let mut console = Console::for_run(&device, &outputs);
             if let Some(simulations) = Simulations::load(&input.file, input.options())? {
                 simulations.run_to_files(device, &outputs, &mut |event| console.show(event))?;
@@ -45,7 +50,7 @@ fn execute(command: Command) -> Result<ExitCode, Error> {
             let summary = blastema::run_to_files(&input.file, input.options(), device, &outputs, &mut |event| {
                 console.show(event)
             })?;
-            Ok(if summary.failed_cells == 0 { ExitCode::SUCCESS } else { SOME_CELLS_FAILED.into() })
+            Ok(status(summary.failed_cells))
         }),
         Command::Remd { file, run } => as_rank(|ranks| {
             let (device, outputs) = (run.device(ranks)?, run.outputs());
@@ -53,12 +58,21 @@ fn execute(command: Command) -> Result<ExitCode, Error> {
             blastema::remd_to_files(&file, device, &outputs, &mut |event| console.show(event))?;
             Ok(ExitCode::SUCCESS)
         }),
+        Command::Convert { input, output, no_units } => {
+            let output = output.filter(|path| path.as_os_str() != "-").map_or(Output::Standard, Output::File);
+            blastema::convert(&input, &output, !no_units).map(|()| ExitCode::SUCCESS)
+        }
         Command::Check { input } => inspect(&input, None),
         Command::Emit { input, stage, ranks } => inspect(&input, Some((stage, ranks.get()))),
+        Command::Exec(program) => Ok(program.run()?),
         Command::Serve(serving) => match serving.serve()? {},
         Command::Credentials { folder } => Ok(remote::make_credentials(folder).map(|()| ExitCode::SUCCESS)?),
         Command::Worker => Err(blastema::run_worker().into()),
     }
+}
+
+fn status(failed_cells: u64) -> ExitCode {
+    if failed_cells == 0 { ExitCode::SUCCESS } else { SOME_CELLS_FAILED.into() }
 }
 
 fn inspect(input: &Input, emit: Option<(Stage, usize)>) -> Result<ExitCode, Error> {

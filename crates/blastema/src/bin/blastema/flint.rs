@@ -1,0 +1,99 @@
+//! The options and commands that come from Flint.
+
+use std::num::NonZeroU64;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use blastema::{DeviceRequest, Error, Event, Headless, Options, Output, Outputs, Problem, Sweep};
+use clap::{Args, Parser};
+
+use crate::console::{Console, say};
+
+#[derive(Args)]
+#[command(next_help_heading = "Sweeps")]
+pub struct Sweeping {
+    /// Run FILE as a PHSP sweep, with the tasks of this SED-ML file in Flint's dialect
+    #[arg(long, value_name = "FILE")]
+    sedml: Option<PathBuf>,
+    /// Write Flint's folder of jobs; a table is then written only to a file given with -o
+    #[arg(long, value_name = "DIR", requires = "sedml")]
+    jobs: Option<PathBuf>,
+    /// Run only the Nth task
+    #[arg(long, value_name = "N", requires = "sedml")]
+    task: Option<usize>,
+}
+
+impl Sweeping {
+    pub fn of(self, phsp: &Path, options: Options) -> Option<Sweep> {
+        Some(Sweep { phsp: phsp.to_owned(), sedml: self.sedml?, task: self.task, folder: self.jobs, options })
+    }
+}
+
+/// Returns how many jobs failed.
+pub fn sweep(sweep: &Sweep, device: &DeviceRequest, mut outputs: Outputs) -> Result<u64, Error> {
+    outputs.traces.take_if(|traces| *traces == Output::Standard && sweep.folder.is_some());
+    let mut console = Console::for_run(device, &outputs);
+    let outcomes = sweep.run(device, &outputs, &mut |event| console.show(event))?;
+    drop(console);
+    for (task, best) in outcomes.iter().filter_map(|outcome| Some((outcome.task, outcome.best.as_ref()?))) {
+        let values: String = best.parameters.iter().map(|(name, value)| format!(", {name} = {value}")).collect();
+        say(format_args!(
+            "task {task}: job {} fits best, with a sum of squares of {:?}{values}",
+            best.number, best.sum_of_squares
+        ));
+    }
+    Ok(outcomes.iter().map(|outcome| outcome.summary.failed_cells).sum())
+}
+
+/// Runs a model as Flint's command of this name does.
+#[derive(Parser)]
+#[command(bin_name = "blastema -headless")]
+pub struct HeadlessCall {
+    model: PathBuf,
+    /// The ISD file to write
+    output: PathBuf,
+    /// Write a row every N steps
+    #[arg(short, value_name = "N")]
+    granularity: Option<NonZeroU64>,
+    /// A file that lists the columns, one on each line, as a module id, a space and a name
+    #[arg(short = 's', value_name = "FILE")]
+    columns: Option<PathBuf>,
+    /// A file for error messages
+    #[arg(short, value_name = "FILE")]
+    errors: Option<PathBuf>,
+}
+
+impl HeadlessCall {
+    /// If the command line is one. As in Flint, a wrong call ends with status 1.
+    pub fn of_arguments() -> Option<Self> {
+        let mut arguments = std::env::args_os().skip(1).peekable();
+        arguments.peek().filter(|&first| first == "-headless" || first == "--headless")?;
+        Some(Self::try_parse_from(arguments).unwrap_or_else(|error| {
+            let _ = error.print();
+            std::process::exit(error.use_stderr().into())
+        }))
+    }
+
+    pub fn execute(self) -> Result<ExitCode, Error> {
+        let Self { model, output, granularity, columns, errors } = self;
+        let same =
+            |a: &Path, b: &Path| a == b || a.canonicalize().is_ok_and(|a| b.canonicalize().is_ok_and(|b| a == b));
+        if let Some(errors) = &errors
+            && [&model, &output].into_iter().chain(&columns).any(|other| same(errors, other))
+        {
+            return Err(Problem::new(format!("-e: `{}` is already named on the command line", errors.display())).into());
+        }
+        let result = Headless { model, output, granularity, columns }.run(&mut |event| {
+            if let Event::Warning(problem) = event {
+                say(format_args!("warning: {problem}"));
+            }
+        });
+        let message = result.as_ref().err().map_or(String::new(), |error| format!("{error}\n"));
+        let noted = errors.map_or(Ok(()), |path| {
+            std::fs::write(&path, message)
+                .map_err(|error| Problem::new(format!("cannot write `{}`: {error}", path.display())))
+        });
+        result?;
+        Ok(noted.map(|()| ExitCode::SUCCESS)?)
+    }
+}

@@ -1,0 +1,10 @@
+//! Flint's ways of running a model: its `-headless` command and its sweeps.
+
+mod columns;
+mod comparison;
+mod headless;
+mod spool;
+mod sweep;
+
+pub use headless::Headless;
+pub use sweep::{BestJob, Sweep, SweepOutcome};
