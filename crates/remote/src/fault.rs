@@ -5,7 +5,8 @@ use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Fault {
-    /// Inverts the top mantissa bit of these elements, or the lowest bit of an integer.
+    /// Inverts the top mantissa bit of these elements, or the lowest bit of an integer. A foreign device's memory
+    /// is taken to hold doubles.
     Flip(Vec<Place>),
     /// Inverts the same bit, and forces it to that value again after every later step.
     Stuck(Vec<Place>),

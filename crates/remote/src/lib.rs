@@ -7,6 +7,7 @@
 pub mod credentials;
 mod discovery;
 mod fault;
+pub mod foreign;
 mod link;
 mod process;
 pub mod protocol;

@@ -8,7 +8,7 @@ use std::net::{Shutdown, SocketAddr, TcpStream};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::sync::{Arc, OnceLock};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use blastema_device::{DeviceError, DeviceInfo, Result};
 use rustls::ClientConnection;
@@ -20,6 +20,8 @@ use crate::wire::{self, FRAME_LIMIT, Frame, HANDSHAKE_LIMIT, WireError};
 use crate::{ClientCredentials, WorkerCommand, tls};
 
 const CONNECTING_TIME: Duration = Duration::from_secs(5);
+/// For a driver to start and a few small kernels to compile.
+const OPENING_TIME: Duration = Duration::from_secs(120);
 
 /// What a worker says to a call that asks something.
 pub type Answer = Result<Vec<u8>>;
@@ -221,8 +223,13 @@ fn reach(addresses: &[SocketAddr]) -> std::result::Result<TcpStream, WireError> 
 }
 
 fn await_device(reader: &mut impl Read) -> std::result::Result<Result<DeviceInfo>, WireError> {
+    let began = Instant::now();
     loop {
         match wire::receive(reader, FRAME_LIMIT)?.0 {
+            Reply::Heartbeat if began.elapsed() > OPENING_TIME => {
+                let problem = format!("a worker did not open its device in {} s", OPENING_TIME.as_secs());
+                return Ok(Err(DeviceError::Unavailable(problem)));
+            }
             Reply::Heartbeat => {}
             Reply::Opened(info) => return Ok(info),
             _ => return Err(WireError::Malformed("the worker answered before it was asked".into())),

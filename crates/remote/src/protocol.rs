@@ -9,7 +9,7 @@
 //! ```
 //!
 //! Requests take effect in order. Only a few are answered, so launches stream without round trips. Kernels travel as
-//! the portable IR, never as source or machine code, and no message holds a path or an address.
+//! the portable IR, and no message holds a path. Only [`Request::Foreign`] carries machine code or device addresses.
 
 use std::collections::BTreeMap;
 use std::io::{self, Read, Write};
@@ -23,11 +23,12 @@ use blastema_device::{BufferId, BufferRole, BufferSpec, DeviceError, DeviceInfo,
 use blastema_kernel::{Kernel, Type};
 use serde::{Deserialize, Serialize};
 
+use crate::foreign::Manner;
 use crate::process::WorkerProcess;
 use crate::wire::{self, Frame, HANDSHAKE_LIMIT, WireError};
 use crate::{Fault, Moment, WorkerCommand};
 
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 /// Either side sends a heartbeat when it has had nothing else to send for this long.
 pub const HEARTBEAT: Duration = Duration::from_millis(250);
 /// What a new worker may take before its first heartbeat.
@@ -74,6 +75,8 @@ pub struct WorkerRequest {
     pub threads: Option<usize>,
     /// Whether it obeys [`Request::Inject`].
     pub injection: bool,
+    /// Whether it is to be a [`crate::foreign::ForeignDevice`].
+    pub foreign: bool,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -157,11 +160,14 @@ pub enum Request {
         fault: Fault,
         moment: Moment,
     },
+    /// The payload is a command for a foreign device.
+    Foreign(Manner),
 }
 
 impl Request {
     pub fn is_answered(&self) -> bool {
         matches!(self, Self::Allocate { .. } | Self::Load { .. } | Self::Read { .. } | Self::Finish | Self::Hash)
+            || matches!(self, Self::Foreign(Manner::Answered | Manner::Digested(_)))
     }
 }
 
@@ -269,12 +275,16 @@ pub fn digest_of_read(element: Type, bytes: &[u8]) -> Vec<u8> {
     digest_bytes([Digest::of_bytes(element, 0, bytes)])
 }
 
-/// Reads the answer to [`Request::Hash`]: the digest of each chunk of each buffer that is not scratch.
-pub fn chunk_digests(buffers: &BTreeMap<BufferId, BufferSpec>, answer: &[u8]) -> Result<Vec<(ChunkId, Digest)>> {
+pub(crate) fn lasting_chunks(buffers: &BTreeMap<BufferId, BufferSpec>) -> Vec<ChunkId> {
     let chunks_of = |(buffer, spec): (BufferId, BufferSpec)| {
         (0..spec.length.div_ceil(CHUNK_ELEMENTS) as u32).map(move |index| ChunkId { buffer, index })
     };
-    let ids: Vec<_> = lasting(buffers).flat_map(chunks_of).collect();
+    lasting(buffers).flat_map(chunks_of).collect()
+}
+
+/// Reads the answer to [`Request::Hash`]: the digest of each chunk of each buffer that is not scratch.
+pub fn chunk_digests(buffers: &BTreeMap<BufferId, BufferSpec>, answer: &[u8]) -> Result<Vec<(ChunkId, Digest)>> {
+    let ids = lasting_chunks(buffers);
     if answer.len() != ids.len() * size_of::<Digest>() {
         return Err(DeviceError::Failed(format!("{} bytes are not the digests of {} chunks", answer.len(), ids.len())));
     }

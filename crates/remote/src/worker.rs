@@ -16,11 +16,12 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::thread;
 use std::time::Duration;
 
-use blastema_device::{Device, Result};
+use blastema_device::Result;
 use rustix::process::{Signal, getpid, kill_process};
 
 use self::outbox::Outbox;
 use self::session::Session;
+use crate::foreign::Hardware;
 use crate::protocol::{Reply, Request, Setup, WorkerRequest, greet};
 use crate::wire::{self, FRAME_LIMIT, HANDSHAKE_LIMIT, WireError};
 
@@ -33,8 +34,8 @@ const STACK_BYTES: usize = 64 << 20;
 
 /// Serves the socket that is this process's standard input, on the device that `open` gives. It returns only if the
 /// process was not started as a worker.
-pub fn run(
-    open: impl FnOnce(&WorkerRequest) -> Result<Box<dyn Device>> + Send,
+pub fn run<Opened: Into<Hardware>>(
+    open: impl FnOnce(&WorkerRequest) -> Result<Opened> + Send,
 ) -> std::result::Result<Infallible, WireError> {
     let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     socket.local_addr().map_err(|_| io::Error::other("a worker is started by a run or a server, not by hand"))?;
@@ -43,6 +44,10 @@ pub fn run(
         // This ends even a stopped worker. Had the parent died already, the greeting would fail.
         rustix::process::set_parent_process_death_signal(Some(Signal::KILL)).map_err(io::Error::from)?;
         rustix::thread::set_no_new_privs(true).map_err(io::Error::from)?;
+    }
+    // Batch systems signal every process of a job. The run needs its workers to save a checkpoint then.
+    for signal in [signal_hook::consts::SIGINT, signal_hook::consts::SIGTERM] {
+        signal_hook::flag::register(signal, std::sync::Arc::default())?;
     }
     greet(&mut &socket, &mut &socket)?;
     let (setup, _) = wire::receive::<Setup>(&mut &socket, HANDSHAKE_LIMIT)?;
@@ -60,7 +65,7 @@ pub fn run(
     });
 
     let drive = move || {
-        let session = open(&setup.request).and_then(|device| Session::new(device, &setup, outbox.clone()));
+        let session = open(&setup.request).and_then(|device| Session::new(device.into(), &setup, outbox.clone()));
         outbox.send(&Reply::Opened(session.as_ref().map(Session::info).map_err(Clone::clone)), vec![]);
         match session {
             Ok(session) => serve(session, &requests),

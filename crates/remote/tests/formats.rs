@@ -42,7 +42,7 @@ fn kernel() -> Kernel {
 }
 
 fn samples() -> Vec<Vec<u8>> {
-    let request = WorkerRequest { device: "gpu:1".into(), threads: Some(2), injection: false };
+    let request = WorkerRequest { device: "gpu:1".into(), threads: Some(2), injection: false, foreign: false };
     let others = [
         Frame::new(&Greeting::ours()),
         Frame::new(&Hello { token: "secret".into(), request }),

@@ -3,6 +3,9 @@
 //! The workers first agree on the digest of every chunk. One of them then copies the chunks that changed aside, on
 //! its device, and sends them while the run goes on. Each is hashed again on arrival. Only when all have matched does
 //! the new checkpoint replace the old one and the log before it; any mishap on the way leaves those as they were.
+//!
+//! A foreign program's workers may rightly differ in memory that is never read back. Each then has an unverified
+//! checkpoint of its own, from which only it and its successors are restored.
 
 use std::collections::BTreeMap;
 use std::num::NonZeroU64;
@@ -10,12 +13,12 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use blastema_device::{DeviceError, Result};
-use blastema_remote::protocol::{Call, ChunkId, Digest, Request, chunk_digests};
+use blastema_remote::protocol::{Call, Request};
 
 use crate::Options;
 use crate::group::Group;
-use crate::history::{Checkpoint, Objects, Position, SavedChunk};
-use crate::member::Incarnation;
+use crate::history::{Checkpoint, Missing, Objects, Position};
+use crate::member::{Incarnation, Member};
 use crate::question::Question;
 
 /// The default interval is the longest of this and of the two multiples below.
@@ -30,8 +33,8 @@ const MANY_CHUNKS: usize = 32;
 
 pub(crate) struct Checkpoints {
     every: Option<NonZeroU64>,
-    log_limit: usize,
-    patience: Duration,
+    pub log_limit: usize,
+    pub patience: Duration,
     /// The step at which the last one was begun, or else the first mark, and when the next is due by default.
     last: Option<(u64, Instant)>,
     pending: Option<Pending>,
@@ -44,7 +47,7 @@ struct Pending {
     checkpoint: Checkpoint,
     position: Position,
     source: Incarnation,
-    missing: BTreeMap<ChunkId, Digest>,
+    missing: Missing,
     fetched_bytes: u64,
     began: Instant,
     pause: Duration,
@@ -58,6 +61,10 @@ impl Checkpoints {
 
     /// Makes what progress it can at a mark. The inner error is one of the caller's earlier calls.
     pub fn at_mark(&mut self, step: u64, group: &mut Group, objects: &Objects) -> Result<Result<()>> {
+        if self.is_due(step, group)? { self.take(step, group, objects) } else { Ok(Ok(())) }
+    }
+
+    pub fn is_due(&mut self, step: u64, group: &mut Group) -> Result<bool> {
         self.collect(group, Duration::ZERO)?;
         let now = Instant::now();
         let (last_step, due) = *self.last.get_or_insert((step, now + SHORTEST_INTERVAL));
@@ -65,9 +72,10 @@ impl Checkpoints {
         let required = group.history.end().bytes - covered > self.log_limit
             || self.every.is_some_and(|every| step / every != last_step / every);
         let wanted = self.pending.is_none() && (self.failures > 0 || (self.every.is_none() && now >= due));
-        if !required && !wanted {
-            return Ok(Ok(()));
-        }
+        Ok(required || wanted)
+    }
+
+    pub fn take(&mut self, step: u64, group: &mut Group, objects: &Objects) -> Result<Result<()>> {
         // With the workers idle, a chunk that does not come is a fault, and the pause below is the checkpoint's own.
         if let Err(error) = group.ask_and_record(Question::new(&Request::Finish))? {
             return Ok(Err(error));
@@ -86,26 +94,64 @@ impl Checkpoints {
         let recovered = group.events.monitor.counts().rollbacks > rollbacks;
         let (began, pause) = if recovered { (Instant::now(), Duration::ZERO) } else { (began, began.elapsed()) };
 
-        let previous = &group.history.checkpoint;
-        let (mut chunks, mut missing) = (BTreeMap::new(), BTreeMap::new());
-        for (id, digest) in chunk_digests(&objects.buffers, &digests)? {
-            let same_buffer = previous.objects.buffers.get(&id.buffer) == objects.buffers.get(&id.buffer);
-            match previous.chunks.get(&id).filter(|saved| same_buffer && saved.digest == digest) {
-                Some(saved) => drop(chunks.insert(id, saved.clone())),
-                None => drop(missing.insert(id, digest)),
-            }
-        }
-
+        let (checkpoint, missing) = group.history.checkpoint.successor(step, objects, digests)?;
         self.serial += 1;
         let source = self.failures % group.members.len();
         let source = &mut group.members[source];
         source
             .tell(&Call::new(&Request::Snapshot { snapshot: self.serial, chunks: missing.keys().copied().collect() }));
-        let checkpoint = Checkpoint { step, objects: objects.clone(), chunks, digests };
         let (source, position) = (source.incarnation(), group.history.end());
         self.pending = Some(Pending { checkpoint, position, source, missing, fetched_bytes: 0, began, pause });
         self.last = Some((step, began + SHORTEST_INTERVAL));
         Ok(Ok(()))
+    }
+
+    /// Takes a checkpoint of each worker without comparing them, and returns when all are committed.
+    pub fn take_unverified(&mut self, step: u64, group: &mut Group, objects: &Objects) -> Result<Result<()>> {
+        'again: loop {
+            if let Err(error) = group.ask(&Question::new(&Request::Finish))?.answer {
+                return Ok(Err(error));
+            }
+            let (began, mut taken) = (Instant::now(), BTreeMap::new());
+            for (index, member) in group.members.iter_mut().enumerate() {
+                match self.fetch(member, group.history.checkpoint_of(member.lineage), step, objects) {
+                    Ok(checkpoint) => drop(taken.insert(member.lineage, checkpoint)),
+                    Err(why) => {
+                        group.dismiss(index, why)?;
+                        continue 'again;
+                    }
+                }
+            }
+            group.history.unverified = taken;
+            group.history.commit(Checkpoint { step, ..Checkpoint::default() }, group.history.end());
+            group.events.monitor.edit().checkpoints += 1;
+            self.last = Some((step, began + SHORTEST_INTERVAL.max(PAUSES_PER_INTERVAL * began.elapsed())));
+            return Ok(Ok(()));
+        }
+    }
+
+    /// The error says why the worker is unfit.
+    fn fetch(
+        &mut self,
+        member: &mut Member,
+        previous: &Checkpoint,
+        step: u64,
+        objects: &Objects,
+    ) -> std::result::Result<Checkpoint, String> {
+        let digests = member.consult(&Call::new(&Request::Hash), self.patience)?;
+        let begun = digests.and_then(|digests| previous.successor(step, objects, digests));
+        let (mut checkpoint, mut missing) = begun.map_err(|error| format!("could not hash its memory ({error})"))?;
+        self.serial += 1;
+        member
+            .tell(&Call::new(&Request::Snapshot { snapshot: self.serial, chunks: missing.keys().copied().collect() }));
+        while !missing.is_empty() {
+            let chunk = member.link.chunk(self.patience).map_err(|loss| loss.to_string())?;
+            let chunk = chunk.ok_or("stopped sending a checkpoint")?;
+            if chunk.snapshot == self.serial && !checkpoint.accept(chunk, &mut missing) {
+                return Err("sent a checkpoint that differs from its own digests".into());
+            }
+        }
+        Ok(checkpoint)
     }
 
     /// Takes the chunks that have arrived or, with patience, all of them.
@@ -120,14 +166,11 @@ impl Checkpoints {
                 Ok(None) => return group.dismiss(source, "stopped sending a checkpoint").and_then(|()| self.abandon()),
                 Err(loss) => return group.dismiss(source, loss).and_then(|()| self.abandon()),
             };
-            let spec = pending.checkpoint.objects.buffers.get(&chunk.id.buffer);
-            let is_whole = spec.is_some_and(|spec| chunk.id.bytes(spec) == chunk.bytes.len() as u64);
-            if !is_whole || pending.missing.remove(&chunk.id) != Some(chunk.digest) {
+            pending.fetched_bytes += chunk.bytes.len() as u64;
+            if !pending.checkpoint.accept(chunk, &mut pending.missing) {
                 group.distrust(source, "sent a checkpoint that differs from the agreed state");
                 return self.abandon();
             }
-            pending.fetched_bytes += chunk.bytes.len() as u64;
-            pending.checkpoint.chunks.insert(chunk.id, SavedChunk { digest: chunk.digest, bytes: chunk.bytes.into() });
         }
         self.pending.take().into_iter().for_each(|pending| self.commit(pending, group));
         Ok(())

@@ -18,7 +18,7 @@ use crate::events::{Events, Monitor};
 use crate::group::Group;
 use crate::history::Objects;
 use crate::question::{Question, Verdict};
-use crate::{Injection, MAX_REDUNDANCY, Options};
+use crate::{Injection, Options};
 
 /// Checkpoints can be taken only at marks. Between two of them the log may reach this multiple of its limit and of
 /// the buffers' size together.
@@ -40,22 +40,14 @@ pub struct VirtualDevice {
 impl VirtualDevice {
     /// Starts or connects to all workers and spares.
     pub fn open(options: &Options) -> Result<Self> {
-        let redundancy = options.workers.len();
-        if !(1..=MAX_REDUNDANCY).contains(&redundancy) {
-            let problem = format!("a virtual device has 1 to {MAX_REDUNDANCY} workers, not {redundancy}");
-            return Err(DeviceError::Unavailable(problem));
-        }
         let group = Group::start(options, Events { log: options.log.clone(), monitor: Monitor::default(), step: 0 })?;
-        let mut injections = options.injections.clone();
-        injections.sort_by_key(|injection| injection.step);
-        injections.reverse();
         Ok(Self {
             info: describe(&group),
             group,
             checkpoints: Checkpoints::new(options),
             objects: Objects::default(),
             signatures: BTreeMap::new(),
-            injections,
+            injections: options.injections_latest_first(),
             log_limit: options.log_limit,
             failure: None,
         })
@@ -115,12 +107,9 @@ impl VirtualDevice {
     }
 
     fn inject_up_to(&mut self, step: u64) -> Result<()> {
-        while let Some(Injection { fault, moment, worker, .. }) = self.injections.pop_if(|next| next.step <= step) {
-            // We run ahead of the workers, and would otherwise aim at one that is already dead.
+        while let Some(injection) = self.injections.pop_if(|next| next.step <= step) {
             self.ask(Question::new(&Request::Finish))?;
-            let mut workers: Vec<_> = self.group.members.iter_mut().chain(&mut self.group.pool.spares).collect();
-            let target = worker % workers.len();
-            workers[target].link.send(&Call::new(&Request::Inject { fault, moment }));
+            self.group.inject(injection);
         }
         Ok(())
     }
@@ -132,7 +121,8 @@ fn describe(group: &Group) -> DeviceInfo {
     let unlike = group.members.iter().filter(|member| !member.is_like(&group.members[0]));
     unlike.for_each(|member| detail += &format!(", checked by {}", member.link.info()));
     detail += &format!("; virtual, redundancy {}, spares {}", group.members.len(), group.pool.spares.len());
-    let free_bytes = group.members.iter().filter_map(|member| member.link.info().free_bytes).min();
+    let free_bytes =
+        group.members.iter().chain(&group.pool.spares).filter_map(|member| member.link.info().free_bytes).min();
     DeviceInfo { kind: first.kind, detail, free_bytes }
 }
 
@@ -222,12 +212,6 @@ impl Device for VirtualDevice {
 
 impl Drop for VirtualDevice {
     fn drop(&mut self) {
-        if let (Some(injection), None) = (self.injections.last(), &self.failure) {
-            self.group
-                .events
-                .note(format_args!("the run ended before the fault at step {} was injected", injection.step));
-        }
-        // Ending them all first lets them shut down side by side.
-        self.group.members.iter().chain(&self.group.pool.spares).for_each(|member| member.link.close());
+        self.group.close(self.injections.last().filter(|_| self.failure.is_none()));
     }
 }

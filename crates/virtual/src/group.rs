@@ -11,19 +11,20 @@
 //!
 //! Workers are only ever restored from the history, never from each other.
 
+use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::time::{Duration, Instant};
 
 use blastema_device::{DeviceError, Result};
 use blastema_remote::Answer;
-use blastema_remote::protocol::Call;
+use blastema_remote::protocol::{Call, Request};
 
-use crate::Options;
 use crate::events::Events;
 use crate::history::History;
 use crate::member::{Incarnation, Member, Progress, Trouble};
 use crate::pool::Pool;
 use crate::question::{Question, Verdict};
+use crate::{Injection, MAX_REDUNDANCY, Options};
 
 /// Wrong answers to one question, after which a worker is retired even if nothing can replace it.
 const MISS_LIMIT: usize = 3;
@@ -32,6 +33,8 @@ const OFFENCE_LIMIT: usize = 3;
 const TIE_LIMIT: usize = 4;
 /// A worker that takes this many times longer than a like one with the same work, and a grace time more, has hung.
 const SLOWNESS_LIMIT: u32 = 20;
+/// How many times longer one may wait for a worker that may be compiling what its peer had in its cache.
+const COMPILING_GRACE: u32 = 30;
 const POLL: Duration = Duration::from_millis(20);
 
 pub(crate) struct Group {
@@ -41,6 +44,8 @@ pub(crate) struct Group {
     pub events: Events,
     allow_degraded: bool,
     grace: Duration,
+    /// For a foreign program: the workers that have contradicted themselves over the question at hand.
+    erratic: Option<BTreeSet<usize>>,
 }
 
 /// An answer that all workers gave.
@@ -52,9 +57,30 @@ pub(crate) struct Agreement {
 
 impl Group {
     pub fn start(options: &Options, events: Events) -> Result<Self> {
+        let redundancy = options.workers.len();
+        if !(1..=MAX_REDUNDANCY).contains(&redundancy) {
+            let problem = format!("a virtual device has 1 to {MAX_REDUNDANCY} workers, not {redundancy}");
+            return Err(DeviceError::Unavailable(problem));
+        }
         let (pool, members) = Pool::start(options)?;
         let (allow_degraded, grace) = (options.allow_degraded, 2 * options.silence);
-        Ok(Self { members, pool, history: History::default(), events, allow_degraded, grace })
+        let erratic = options.foreign.then(BTreeSet::new);
+        Ok(Self { members, pool, history: History::default(), events, allow_degraded, grace, erratic })
+    }
+
+    /// The workers must be idle: we run ahead of them, and would otherwise aim at one that is already dead.
+    pub fn inject(&mut self, Injection { fault, moment, worker, .. }: Injection) {
+        let mut workers: Vec<_> = self.members.iter_mut().chain(&mut self.pool.spares).collect();
+        let target = worker % workers.len();
+        workers[target].link.send(&Call::new(&Request::Inject { fault, moment }));
+    }
+
+    /// Ending all workers first lets them shut down side by side.
+    pub fn close(&self, unused: Option<&Injection>) {
+        if let Some(Injection { step, .. }) = unused {
+            self.events.note(format_args!("the run ended before the fault at step {step} was injected"));
+        }
+        self.members.iter().chain(&self.pool.spares).for_each(|member| member.link.close());
     }
 
     /// Logs and sends a call that asks nothing.
@@ -73,12 +99,16 @@ impl Group {
     /// An error means that no agreement can be had, and that the run is over.
     pub fn ask(&mut self, question: &Question) -> Result<Agreement> {
         self.pool.inspect(&self.events);
+        self.erratic.iter_mut().for_each(BTreeSet::clear);
         let mut ties = 0;
         loop {
             self.put(question);
             match self.gather(question) {
                 Err((index, Trouble::Unfit(why))) => self.dismiss(index, why)?,
-                Err((index, Trouble::Diverged)) => self.blame_divergence(index)?,
+                Err((index, Trouble::Diverged)) => {
+                    self.suspect_the_program(question)?;
+                    self.blame_divergence(index)?;
+                }
                 Ok(()) => {
                     if let Some(agreement) = self.judge(question, &mut ties)? {
                         return Ok(agreement);
@@ -86,6 +116,25 @@ impl Group {
                 }
             }
         }
+    }
+
+    /// Whether two workers have each contradicted themselves, which no fault of one device explains.
+    pub fn is_erratic(&self) -> bool {
+        self.erratic.as_ref().is_some_and(|erratic| erratic.len() > 1)
+    }
+
+    fn suspect_the_program(&mut self, question: &Question) -> Result<()> {
+        let numbers = self.members.iter().filter(|member| member.is_erratic()).map(|member| member.number);
+        if let Some(erratic) = &mut self.erratic {
+            erratic.extend(numbers);
+        }
+        if self.is_erratic() {
+            let subject = &question.subject;
+            let problem =
+                format!("the program is not deterministic: two workers each contradict themselves on {subject}");
+            return Err(DeviceError::Unavailable(problem));
+        }
+        Ok(())
     }
 
     pub fn find(&self, incarnation: Incarnation) -> Option<usize> {
@@ -118,11 +167,10 @@ impl Group {
             for (index, waited) in waited.iter_mut().enumerate().skip(first) {
                 let patience = if index == first { POLL } else { Duration::ZERO };
                 self.members[index].poll(question, patience).map_err(|trouble| (index, trouble))?;
-                if question.evenly_paced
-                    && let Some(took) = self.time_taken_by_a_peer(&self.members[index])
-                {
+                if let Some(took) = self.time_taken_by_a_peer(&self.members[index]) {
                     *waited += POLL;
-                    if *waited > self.grace + SLOWNESS_LIMIT * took {
+                    let grace = if question.evenly_paced { self.grace } else { COMPILING_GRACE * self.grace };
+                    if *waited > grace + SLOWNESS_LIMIT * took {
                         let why = format!("has hung: a like worker did the same work in {:.2} s", took.as_secs_f64());
                         return Err((index, Trouble::Unfit(why)));
                     }
@@ -148,6 +196,7 @@ impl Group {
         if votes(&verdicts[0]) == verdicts.len() {
             return self.conclude(question, &verdicts[0]);
         }
+        self.suspect_the_program(question)?;
         let failure = verdicts.iter().enumerate().find_map(|(index, verdict)| Some((index, verdict.trouble()?)));
         if let Some((index, error)) = failure {
             self.dismiss(index, format_args!("failed where another did not ({error})"))?;
@@ -185,7 +234,7 @@ impl Group {
     fn invite(&mut self) -> bool {
         let Some(mut guest) = self.pool.take(&self.events) else { return false };
         self.events.note(format_args!("asking the spare {guest} for its opinion"));
-        guest.guest = true;
+        (guest.guest, guest.lineage) = (true, self.members[0].lineage);
         self.members.push(guest);
         true
     }
@@ -270,7 +319,7 @@ impl Group {
 
     fn retire(&mut self, index: usize, why: impl Display) -> Result<()> {
         let member = self.members.remove(index);
-        let (name, was_guest) = (member.to_string(), member.guest);
+        let (name, was_guest, lineage) = (member.to_string(), member.guest, member.lineage);
         self.pool.retire(member);
         if was_guest {
             self.events.note(format_args!("the spare {name} is retired"));
@@ -280,12 +329,20 @@ impl Group {
         match guest.or_else(|| self.pool.take(&self.events)) {
             Some(mut spare) => {
                 self.events.migration(format_args!("{spare} takes over from {name}"));
-                spare.guest = false;
+                // Two workers from one unverified checkpoint would agree on its corruption.
+                if spare.lineage != lineage && !self.history.unverified.is_empty() {
+                    spare.progress = Progress::Stale;
+                }
+                (spare.guest, spare.lineage) = (false, lineage);
                 self.members.insert(index, spare);
             }
             None if self.allow_degraded && !self.members.is_empty() => {
                 let left = self.members.len();
                 self.events.note(format_args!("{name} is retired with no spare left; the redundancy is now {left}"));
+                // Its memory has not been compared since the checkpoint, and never will be now.
+                if let [last] = &mut self.members[..] {
+                    last.progress = Progress::Stale;
+                }
             }
             None => return Err(DeviceError::Failed(format!("{name} {why}, and there is no spare to replace it"))),
         }

@@ -12,11 +12,14 @@
 //! 5. **Assign blame,** by majority, by replay or with a spare's help. An error that every worker has is the
 //!    caller's (`group`).
 //! 6. **Bound everything:** retries, the log, and silence.
+//!
+//! A [`ForeignGroup`] does the same for the commands of a CUDA program.
 
 mod checkpoints;
 mod device;
 mod endpoint;
 mod events;
+mod foreign;
 mod group;
 mod history;
 mod member;
@@ -27,4 +30,5 @@ mod question;
 pub use device::VirtualDevice;
 pub use endpoint::Endpoint;
 pub use events::{Counts, Monitor};
+pub use foreign::{ForeignGroup, Mode};
 pub use options::{Injection, MAX_REDUNDANCY, Options};

@@ -4,8 +4,8 @@ use std::collections::VecDeque;
 use std::fmt;
 use std::time::{Duration, Instant};
 
-use blastema_remote::Link;
 use blastema_remote::protocol::Call;
+use blastema_remote::{Answer, Link};
 
 use crate::history::History;
 use crate::question::{Question, Verdict};
@@ -34,7 +34,9 @@ pub(crate) enum Trouble {
 }
 
 pub(crate) struct Member {
-    number: usize,
+    pub number: usize,
+    /// Which of the first workers it is, or has replaced.
+    pub lineage: usize,
     pub link: Link,
     pub progress: Progress,
     /// Counts restores, each of which cancels any snapshot that it was sending.
@@ -58,7 +60,7 @@ pub(crate) struct Incarnation(usize, u64);
 impl Member {
     pub fn new(number: usize, link: Link, progress: Progress, began: Instant) -> Self {
         let (expected, attempts) = (VecDeque::new(), vec![]);
-        Self { number, link, progress, restores: 0, expected, attempts, offences: 0, guest: false, began }
+        Self { number, lineage: 0, link, progress, restores: 0, expected, attempts, offences: 0, guest: false, began }
     }
 
     pub fn incarnation(&self) -> Incarnation {
@@ -78,6 +80,18 @@ impl Member {
         self.attempts.iter().filter(missed).count()
     }
 
+    /// Whether it has contradicted itself over the question at hand.
+    pub fn is_erratic(&self) -> bool {
+        self.attempts.iter().any(|attempt| attempt.is_none() || *attempt != self.attempts[0])
+    }
+
+    /// Asks it alone, when it has nothing else to do. The error says why it is unfit.
+    pub fn consult(&mut self, call: &Call, patience: Duration) -> Result<Answer, String> {
+        self.link.disregard_answers();
+        self.link.send(call);
+        self.link.answer(patience).map_err(|loss| loss.to_string())?.ok_or_else(|| "has hung".into())
+    }
+
     /// Sends a call that asks nothing. A stale worker gets it later, from the log.
     pub fn tell(&mut self, call: &Call) {
         if !matches!(self.progress, Progress::Stale) {
@@ -89,7 +103,7 @@ impl Member {
     pub fn restore(&mut self, history: &History, began: Instant) {
         self.link.disregard_answers();
         self.expected.clear();
-        for (call, verdict) in history.replay() {
+        for (call, verdict) in history.replay(self.lineage) {
             self.link.send(&call);
             self.expected.extend(verdict);
         }

@@ -19,6 +19,8 @@ pub struct Options {
     pub discover: bool,
     /// The device of a worker whose endpoint names none.
     pub device: String,
+    /// Whether the workers run a foreign program, which need not be deterministic. [`crate::ForeignGroup`] sets it.
+    pub foreign: bool,
     /// For each child process, and for each worker on a server. `None` is all cores.
     pub local_threads: Option<usize>,
     pub remote_threads: Option<usize>,
@@ -47,6 +49,7 @@ impl Options {
             spares: vec![Endpoint::LOCAL; spares],
             discover: false,
             device: device.to_owned(),
+            foreign: false,
             local_threads: None,
             remote_threads: None,
             command,
@@ -58,6 +61,13 @@ impl Options {
             injections: vec![],
             log,
         }
+    }
+
+    pub(crate) fn injections_latest_first(&self) -> Vec<Injection> {
+        let mut injections = self.injections.clone();
+        injections.sort_by_key(|injection| injection.step);
+        injections.reverse();
+        injections
     }
 }
 

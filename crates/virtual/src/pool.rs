@@ -41,7 +41,9 @@ impl Pool {
         let (mut workers, now) = (vec![], Instant::now());
         for link in links {
             if workers.len() < options.workers.len() {
-                workers.push(pool.enrol(link?, Progress::Current, now));
+                let mut worker = pool.enrol(link?, Progress::Current, now);
+                worker.lineage = workers.len();
+                workers.push(worker);
             } else {
                 let spare = pool.enrol(link?, Progress::Stale, now);
                 pool.spares.push_back(spare);
@@ -143,6 +145,7 @@ impl Options {
             device: device.unwrap_or(default).clone(),
             threads: *remote_threads,
             injection: !injections.is_empty(),
+            foreign: self.foreign,
         }
     }
 

@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 use std::thread;
 
-use blastema_device::{BufferId, BufferSpec, Device, Place, Queue};
+use blastema_device::{BufferId, BufferSpec, Place, Queue};
 use blastema_kernel::Type;
 use rustix::process::{Signal, getpid, kill_process};
 
 use super::end_process;
 use super::outbox::Outbox;
+use crate::foreign::Hardware;
 use crate::{Fault, Moment};
 
 #[derive(Default)]
@@ -20,7 +21,7 @@ pub struct Saboteur {
 
 /// What a fault can damage.
 pub struct Victim<'a> {
-    pub device: &'a mut dyn Device,
+    pub device: &'a mut Hardware,
     pub buffers: &'a BTreeMap<BufferId, BufferSpec>,
     pub outbox: &'a Outbox,
 }
@@ -72,6 +73,7 @@ impl Victim<'_> {
         let element = self.buffers.get(&place.buffer)?.element;
         let bit = match element {
             Type::F64 => f64::MANTISSA_DIGITS - 2,
+            Type::I64 if matches!(self.device, Hardware::Foreign(_)) => f64::MANTISSA_DIGITS - 2,
             Type::F32 => f32::MANTISSA_DIGITS - 2,
             Type::Bool | Type::I32 | Type::I64 => 0,
         };

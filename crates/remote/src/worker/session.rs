@@ -7,17 +7,17 @@ use std::time::{Duration, Instant};
 
 use blastema_device::hash::{Digest, HashRange, Hasher};
 use blastema_device::{
-    BufferId, BufferRole, BufferSpec, Device, DeviceError, DeviceInfo, DeviceKind, KernelId, Launch, Place, Queue,
-    Result,
+    BufferId, BufferRole, BufferSpec, DeviceError, DeviceInfo, DeviceKind, KernelId, Launch, Place, Queue, Result,
 };
 use blastema_kernel::{Kernel, Type};
 
 use super::outbox::Outbox;
 use super::sabotage::{Saboteur, Victim};
 use super::snapshot::Snapshot;
+use crate::foreign::{Hardware, Manner};
 use crate::protocol::{
     CHUNK_ELEMENTS, ChunkId, Reply, Request, Setup, TRANSFER_BYTES, WORKER_LAYER, check_ids, check_module_size,
-    digest_bytes, digest_of_read, lasting,
+    digest_bytes, digest_of_read, lasting, lasting_chunks,
 };
 use crate::{Moment, wire};
 
@@ -27,7 +27,7 @@ const OBJECT_LIMIT: usize = 1 << 16;
 const DRAIN_SHARE: f64 = 0.6;
 
 pub struct Session {
-    device: Box<dyn Device>,
+    device: Hardware,
     outbox: Outbox,
     buffers: BTreeMap<BufferId, BufferSpec>,
     memory_limit: u64,
@@ -54,10 +54,11 @@ fn invalid<T>(message: impl Into<String>) -> Result<T> {
 }
 
 impl Session {
-    pub fn new(mut device: Box<dyn Device>, setup: &Setup, outbox: Outbox) -> Result<Self> {
+    pub fn new(mut device: Hardware, setup: &Setup, outbox: Outbox) -> Result<Self> {
         // The hashing kernels are compiled now, so that neither a checkpoint nor a takeover has to wait for them.
         let mut hasher = Hasher::reserved(WORKER_LAYER);
-        for element in Type::ALL.into_iter().filter(|&element| element != Type::Bool) {
+        let hashes_itself = matches!(device, Hardware::Foreign(_));
+        for element in Type::ALL.into_iter().filter(|&element| element != Type::Bool && !hashes_itself) {
             let (id, spec) = (BufferId(0), BufferSpec { element, length: 1, role: BufferRole::Scratch });
             device.allocate(id, spec)?;
             hasher.hash(&mut *device, Queue::MAIN, &[HashRange::whole(id, spec, 0)])?;
@@ -106,6 +107,12 @@ impl Session {
             }
             Request::Hash => return self.await_device(Self::hash),
             Request::Finish => self.await_device(|session| session.device.finish())?,
+            Request::Foreign(Manner::Answered) => return self.await_device(|session| session.command(&payload)),
+            Request::Foreign(Manner::Digested(content)) => {
+                return self.await_device(|session| session.command(&payload)).map(|bytes| content.digest(&bytes));
+            }
+            Request::Foreign(Manner::Unanswered) => drop(self.command(&payload)?),
+            Request::Foreign(Manner::Launch) => self.step(true, |session| session.command(&payload).map(drop))?,
             Request::Heartbeat => {}
             Request::Allocate { id, spec } => self.allocate(id, spec)?,
             Request::Free(id) => {
@@ -132,6 +139,9 @@ impl Session {
                 self.snapshot.cancel();
                 (self.error, self.was_reset) = (None, true);
                 std::mem::take(&mut self.buffers).into_keys().try_for_each(|id| self.device.free(id))?;
+                if let Hardware::Foreign(device) = &mut self.device {
+                    device.reset()?;
+                }
             }
             Request::Inject { .. } if !self.allows_injection => invalid("this worker does not inject faults")?,
             Request::Inject { fault, moment } => {
@@ -198,17 +208,24 @@ impl Session {
 
     fn launch(&mut self, launch: &Launch) -> Result<()> {
         launch.buffers.iter().try_for_each(|&id| self.spec(id).map(drop))?;
+        self.step(!launch.steps.is_empty(), |session| session.device.launch(Queue::MAIN, launch))
+    }
+
+    fn command(&mut self, command: &[u8]) -> Result<Vec<u8>> {
+        match &mut self.device {
+            Hardware::Foreign(device) => device.execute(command),
+            Hardware::Own(_) => invalid("this worker was not started for a foreign program"),
+        }
+    }
+
+    fn step(&mut self, advances: bool, launch: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
         if std::mem::take(&mut self.was_reset) {
             self.strike(Moment::Replay);
         }
-        self.device.launch(Queue::MAIN, launch)?;
+        launch(self)?;
         self.has_launched = true;
-        if !launch.steps.is_empty() {
-            self.saboteur.after_step(Victim {
-                device: &mut *self.device,
-                buffers: &self.buffers,
-                outbox: &self.outbox,
-            });
+        if advances {
+            self.saboteur.after_step(Victim { device: &mut self.device, buffers: &self.buffers, outbox: &self.outbox });
         }
         if !self.is_asynchronous {
             self.drain();
@@ -250,6 +267,9 @@ impl Session {
     }
 
     fn hash(&mut self) -> Result<Vec<u8>> {
+        if let Hardware::Foreign(device) = &mut self.device {
+            return device.hash(&lasting_chunks(&self.buffers)).map(digest_bytes);
+        }
         let range = |(id, spec)| HashRange { chunk_length: CHUNK_ELEMENTS, ..HashRange::whole(id, spec, 0) };
         let ranges: Vec<_> = lasting(&self.buffers).map(range).collect();
         let digests = self.hasher.hash(&mut *self.device, Queue::MAIN, &ranges)?;
@@ -293,7 +313,6 @@ impl Session {
     }
 
     fn strike(&mut self, moment: Moment) {
-        self.saboteur
-            .strike(moment, Victim { device: &mut *self.device, buffers: &self.buffers, outbox: &self.outbox });
+        self.saboteur.strike(moment, Victim { device: &mut self.device, buffers: &self.buffers, outbox: &self.outbox });
     }
 }

@@ -132,6 +132,12 @@ fn degraded_operation_must_be_asked_for() {
 }
 
 #[test]
+fn the_last_worker_does_not_keep_a_fault_from_before_it_was_alone() {
+    let options = Options { allow_degraded: true, ..local(2, 0, [(Flip(vec![RATES.at(3)]), 41)]) };
+    assert_eq!(run(with(options, Kill, 41, Moment::Now, 1)).survived()[2], 0);
+}
+
+#[test]
 fn a_stalled_worker_is_replaced() {
     let outcome = run(Options { silence: SHORT_SILENCE, ..local(1, 1, [(Stall, 40)]) });
     assert_eq!(outcome.survived(), [1, 1, 1]);

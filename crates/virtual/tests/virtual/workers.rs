@@ -16,7 +16,7 @@ use crate::workload::kernels;
 const PATIENCE: Duration = Duration::from_secs(60);
 
 fn spawn(injection: bool) -> Link {
-    let request = WorkerRequest { device: "interpreter".into(), threads: None, injection };
+    let request = WorkerRequest { device: "interpreter".into(), threads: None, injection, foreign: false };
     Link::spawn(&worker_command(), request, PATIENCE).unwrap()
 }
 
@@ -79,7 +79,7 @@ fn an_oversized_frame_ends_the_link() {
 fn another_version_is_refused_by_name() {
     let greeting = r"printf '\010\0\0\0\0\0\0\0\222\143\2459.9.9' >&0; cat";
     let command = WorkerCommand { program: "sh".into(), arguments: vec!["-c".into(), greeting.into()] };
-    let request = WorkerRequest { device: "cpu".into(), threads: None, injection: false };
+    let request = WorkerRequest { device: "cpu".into(), threads: None, injection: false, foreign: false };
     let error = Link::spawn(&command, request, PATIENCE).err().unwrap().to_string();
     assert!(error.contains("release 9.9.9 with protocol 99"), "{error}");
 }
