@@ -3,6 +3,8 @@
 mod checkpoints;
 mod devices;
 mod examples;
+#[cfg(target_os = "linux")]
+mod exec;
 mod faults;
 mod flint;
 mod outputs;
@@ -18,6 +20,7 @@ mod sbml;
 mod sbml_fixture;
 mod sedml;
 mod stimuli;
+mod studies;
 mod values;
 
 use std::fs;

@@ -21,7 +21,9 @@ impl FromIterator<Range<u64>> for IdSet {
 
 impl FromIterator<u64> for IdSet {
     fn from_iter<I: IntoIterator<Item = u64>>(ids: I) -> Self {
-        ids.into_iter().map(|id| id..id + 1).collect()
+        let mut ids: Vec<u64> = ids.into_iter().collect();
+        ids.sort_unstable();
+        Self(ids.chunk_by(|id, next| next - id <= 1).map(|run| run[0]..run[run.len() - 1] + 1).collect())
     }
 }
 
@@ -54,18 +56,24 @@ impl IdSet {
     }
 
     pub fn within(&self, other: &Self) -> Self {
-        let overlaps = |run: Range<u64>| {
-            let candidates = &other.0[other.0.partition_point(|theirs| theirs.end <= run.start)..];
-            let touching = candidates.iter().take_while(move |theirs| theirs.start < run.end);
-            touching.map(move |theirs| run.start.max(theirs.start)..run.end.min(theirs.end))
-        };
-        Self(self.runs().flat_map(overlaps).collect())
+        self.within_runs(other.runs())
     }
 
     pub fn without(&self, other: &Self) -> Self {
         let gap_starts = std::iter::once(0).chain(other.runs().map(|run| run.end));
         let gap_ends = other.runs().map(|run| run.start).chain([u64::MAX]);
-        self.within(&gap_starts.zip(gap_ends).map(|(start, end)| start..end).collect())
+        self.within_runs(gap_starts.zip(gap_ends).map(|(start, end)| start..end))
+    }
+
+    /// `others` are in order and apart.
+    fn within_runs(&self, others: impl Iterator<Item = Range<u64>>) -> Self {
+        let (mut ours, mut others, mut common) = (self.runs().peekable(), others.peekable(), Vec::new());
+        while let (Some(run), Some(other)) = (ours.peek(), others.peek()) {
+            let overlap = run.start.max(other.start)..run.end.min(other.end);
+            common.extend((!overlap.is_empty()).then_some(overlap));
+            _ = if run.end < other.end { ours.next() } else { others.next() };
+        }
+        Self(common)
     }
 
     /// With each run's ends moved, and what is then outside `0..limit` dropped.

@@ -39,7 +39,7 @@ impl Share<'_> {
             Owners::Runs(runs) => runs.iter().map(|run| IdSet::from_iter([run.clone()])).collect(),
             Owners::Listed(owners) => {
                 let mut ids = vec![Vec::new(); self.partition.ranks];
-                (0..).zip(owners).for_each(|(id, &rank)| ids[rank as usize].push(id..id + 1));
+                (0_u64..).zip(owners).for_each(|(id, &rank)| ids[rank as usize].push(id));
                 ids.into_iter().map(IdSet::from_iter).collect()
             }
         }

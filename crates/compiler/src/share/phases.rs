@@ -42,7 +42,9 @@ impl Ghosts {
     pub fn of(footprint: &Footprint, model: &Model, owned: &[Vec<IdSet>]) -> Self {
         let mut found = Self::default();
         let reach: Vec<_> = owned[footprint.class().index()].iter().map(|own| footprint.reach(model, own)).collect();
-        for (position, route) in footprint.routes.iter().enumerate() {
+        let loading =
+            footprint.routes.iter().enumerate().filter(|(_, route)| route.columns.len() + route.invariants.len() > 0);
+        for (position, route) in loading {
             let foreign = |(reached, own): (&Vec<IdSet>, _)| reached[position].without(own);
             let ghosts: Vec<_> = reach.iter().zip(&owned[route.class.index()]).map(foreign).collect();
             if ghosts.iter().all(IdSet::is_empty) {
