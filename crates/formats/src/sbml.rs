@@ -17,6 +17,7 @@ mod roles;
 mod substitute;
 mod symbols;
 mod units;
+mod vocabulary;
 
 use blastema_diagnostics::Problems;
 use blastema_model::{Class, Model, NonFinite};

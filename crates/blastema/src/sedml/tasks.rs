@@ -6,10 +6,10 @@ use std::io;
 
 use blastema_diagnostics::{Problem, Problems};
 use blastema_experiment::{
-    Column, Equation, Experiment, FINEST_TOLERANCE, Given, Interval, Options, Origin, Purpose, Record,
+    Column, Equation, Experiment, FINEST_TOLERANCE, Given, Interval, Options, Origin, Purpose, Record, Recorded,
 };
 use blastema_formats::sedml::{Algorithm, Change, Course, Description, Formula, Range, Repetition, Task, Term, Work};
-use blastema_model::{ClassId, Expr, Model, Operator, Probe, Role};
+use blastema_model::{ClassId, Expr, Model, Operator, Probe, Role, Variable, VariableId};
 
 use crate::{DeviceRequest, Error, Event, Job, Listener, Summary};
 
@@ -201,7 +201,7 @@ impl<'a> Runner<'a> {
         let carried =
             if goes_on { carried(&model).map_err(|problem| origin(task).blame(problem))? } else { Vec::new() };
         let options = options(task, algorithm, span, &titles).overridden_by(self.options.clone());
-        let job = job(shifted(model, span.start), options, &carried, Purpose::Traces)?;
+        let job = job(shifted(model, span.start), options, &carried)?;
 
         let announces = self.summaries.is_empty();
         let mut rows = Rows {
@@ -219,8 +219,8 @@ impl<'a> Runner<'a> {
         }
         let present = self.present(index);
         present.time = span.end;
-        for (probe, &value) in carried.iter().zip(&last[titles.len()..]) {
-            let variable = &mut present.model.classes[0].variables[probe.variable.index()];
+        for (carried, &value) in carried.iter().zip(&last[titles.len()..]) {
+            let variable = &mut present.model.classes[0].variables[carried.to.index()];
             *variable.initial.as_mut().unwrap_or(&mut variable.value) = value.into();
         }
         // A trigger that holds now has had its turn.
@@ -246,7 +246,7 @@ pub fn compile(description: &Description, task: &Task, overrides: &Options) -> R
         Course::OneStep(length) => Span::plain(0.0, length),
     };
     let options = options(task, algorithm, span, &[]).overridden_by(overrides.clone());
-    job(description.models[*model].clone(), options, &[], Purpose::Traces).map(drop)
+    job(description.models[*model].clone(), options, &[]).map(drop)
 }
 
 pub fn with_values(model: Model, set: Vec<Equation>) -> Result<Model, Problems> {
@@ -255,12 +255,19 @@ pub fn with_values(model: Model, set: Vec<Equation>) -> Result<Model, Problems> 
 }
 
 /// Its columns are the recorded variables, then the carried ones.
-fn job(model: Model, options: Options, carried: &[Probe], purpose: Purpose) -> Result<Job, Problems> {
+fn job(model: Model, options: Options, carried: &[Carried]) -> Result<Job, Problems> {
     let recorded = options.record.variables.len();
-    let mut study = Experiment { options, ..Experiment::default() }.apply(model, purpose, None)?;
+    let mut study = Experiment { options, ..Experiment::default() }.apply(model, Purpose::Traces, None)?;
     study.columns.truncate(recorded);
-    study.columns.extend(carried.iter().map(|&probe| Column { title: String::new(), probe }));
-    Job::of_study(study, purpose)
+    for carried in carried {
+        let probe = Probe { class: ClassId(0), variable: carried.from, instance: 0 };
+        let title = study.model.classes[0].variable(carried.from).name.clone();
+        if study.recorded.iter().all(|recorded| recorded.probes != [probe]) {
+            study.recorded.push(Recorded { name: title.clone(), probes: vec![probe] });
+        }
+        study.columns.push(Column { title, probe });
+    }
+    Job::of_study(study, Purpose::Traces)
 }
 
 fn options(task: &Task, algorithm: &Algorithm, span: Span, titles: &[String]) -> Options {
@@ -303,19 +310,30 @@ fn shifted(mut model: Model, start: f64) -> Model {
     model
 }
 
+/// The last value of one variable becomes the first of another, which is mostly itself.
+struct Carried {
+    from: VariableId,
+    to: VariableId,
+}
+
 /// The variables that say where a model stands.
-fn carried(model: &Model) -> Result<Vec<Probe>, Problem> {
+fn carried(model: &Model) -> Result<Vec<Carried>, Problem> {
     let class = &model.classes[0];
-    let mut has_memory = class.events.iter().any(|event| event.delay.is_some());
-    for expr in class.expressions() {
-        expr.visit(&mut |part| has_memory |= matches!(part, Expr::Apply(Operator::Past, _)));
-    }
-    if has_memory {
+    let looks_back = class.expressions().any(|expr| expr.applies(|operator| operator == Operator::Past));
+    if looks_back || class.events.iter().any(|event| event.delay.is_some()) {
         return Err(Problem::new("a model with delays cannot go on from where a simulation ended")
             .help("reset the model, and let `outputStartTime` be a whole number of output intervals after the start"));
     }
     let stored = class.variable_ids().filter(|&id| class.variable(id).role != Role::Algebraic);
-    Ok(stored.map(|variable| Probe { class: ClassId(0), variable, instance: 0 }).collect())
+    // What fast reactions have moved must stay moved, even if a value is then set.
+    let totals = class.variable_ids().filter_map(|from| match class.variable(from) {
+        Variable { restates: true, value: Expr::Apply(Operator::Add, terms), .. } => match terms[0] {
+            Expr::Variable(to) => Some(Carried { from, to }),
+            _ => None,
+        },
+        _ => None,
+    });
+    Ok(stored.map(|id| Carried { from: id, to: id }).chain(totals).collect())
 }
 
 struct Rows<'a> {

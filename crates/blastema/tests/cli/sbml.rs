@@ -166,6 +166,9 @@ fn fast_reactions_are_at_the_equilibrium_that_they_would_reach() {
     let left = (-0.75_f64).exp();
     assert_near(&run(&document(&lines, ""), "A B first", "").rows()[1], &[left, 3.0 * left, 4.0]);
 
+    let earlier = "<parameter id='y'/>\n<assignmentRule variable='y'>{(delay A 0.5)}</assignmentRule>";
+    assert_near(&run(&document(&(lines + earlier), ""), "y", "").column(0)[..2], &[4.0, left.sqrt()]);
+
     let autocatalytic = species.to_owned() + &reaction("id='f' fast='true'", "A", "B", "{(times A B)}");
     assert_near(&run(&document(&autocatalytic, ""), "A B", "--set [B]=1").rows()[0], &[0.0, 5.0]);
 }
@@ -214,13 +217,15 @@ fn every_fault_is_reported_with_its_line() {
         <parameter id='unset'/>
         <rateRule variable='x'>{(times rte unset)}</rateRule>
         <assignmentRule variable='x'>{1}</assignmentRule>
-        <parametre id='y'/>";
+        <parametre id='y'/>
+        <parameter id='z' value='1' constnat='true'/>";
     refused(&document(lines, ""))
         .says("m.xml:2: `value` is `1,5`, not a number")
         .says("m.xml:4: `unset` has no value")
         .says("m.xml:5: `rte` is not defined\n  help: did you mean `rate`?")
         .says("m.xml:6: `x` has two rules")
-        .says("m.xml:7: `<model>` cannot hold `<listOfParametres>`");
+        .says("m.xml:7: `<model>` cannot hold `<listOfParametres>`")
+        .says("m.xml:8: `<parameter>` has no attribute `constnat`");
 }
 
 #[test]

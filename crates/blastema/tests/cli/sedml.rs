@@ -126,6 +126,19 @@ fn a_task_without_resets_goes_on_from_where_it_ended() {
 }
 
 #[test]
+fn a_fast_reaction_keeps_what_it_has_moved_when_a_species_is_set() {
+    // A ⇌ 2 B balances at A = B. Each iteration tops A up to 6, which adds to the total 2·A + B.
+    let fast = decay()
+        .replace("id='r'", "id='r' fast='true'")
+        .replace("<times/><ci>k</ci><ci>A</ci><ci>cell</ci>", "<minus/><ci>A</ci><ci>B</ci>");
+    let range = "<vectorRange id='i'><value>3</value><value>3</value></vectorRange>";
+    let folder =
+        prepared(&sedml("", "<oneStep id='s' step='1'>", &repeated("top", false, range, &set(SPECIES, "i"), "t")));
+    folder.write("m.xml", fast);
+    assert_near(&folder.call("run s.sedml").column(1), &[12.0 / 3.0 / 2.0, 16.0 / 3.0 / 2.0]);
+}
+
+#[test]
 fn generators_compute_and_each_output_gets_a_file() {
     let variable = format!(
         "<listOfVariables><variable id='v' taskReference='t' symbol='KISAO:0000836' target=\"{SPECIES}\"/></listOfVariables>"
@@ -228,4 +241,16 @@ fn an_archive_stays_within_its_folder_and_its_size() {
         .call("run a.omex")
         .exits(1)
         .says("a.omex/s.sedml:2: cannot import `a.omex/m.xml`");
+}
+
+#[test]
+fn the_example_follows_the_integrated_rate_law() {
+    let rows = Outcome::of(Folder::new().command("run --rtol 1e-10").arg(crate::example("enzyme_scan.sedml"))).rows();
+    assert_eq!(rows.len(), 3 * 13);
+    for (rows, km) in rows.chunks(13).zip([0.1, 1.0, 10.0]) {
+        // 10 s after the start, and after the substrate is topped up.
+        for substrate in [rows[2][1], rows[8][1]] {
+            assert_near(&[2.0 - substrate + km * (2.0 / substrate).ln()], &[0.1 * 10.0]);
+        }
+    }
 }

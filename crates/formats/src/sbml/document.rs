@@ -7,8 +7,8 @@ use blastema_model::Unit;
 use rustc_hash::FxHashMap;
 
 use super::math::{self, Math};
-use super::packages;
 use super::units::Units;
+use super::{packages, vocabulary};
 use crate::mathml::parse_real;
 use crate::xml::{self, Node, XmlFile};
 
@@ -127,59 +127,6 @@ pub struct Replacement {
     pub factor: Option<String>,
 }
 
-/// What each element may hold, apart from notes, annotations and the lists of its replacements.
-const CONTENT: &[(&str, &[&str])] = &[
-    (
-        "model",
-        &[
-            "listOfFunctionDefinitions",
-            "listOfUnitDefinitions",
-            "listOfCompartmentTypes",
-            "listOfSpeciesTypes",
-            "listOfCompartments",
-            "listOfSpecies",
-            "listOfParameters",
-            "listOfInitialAssignments",
-            "listOfRules",
-            "listOfConstraints",
-            "listOfReactions",
-            "listOfEvents",
-            "listOfSubmodels",
-            "listOfPorts",
-        ],
-    ),
-    ("listOfFunctionDefinitions", &["functionDefinition"]),
-    ("listOfUnitDefinitions", &["unitDefinition"]),
-    ("unitDefinition", &["listOfUnits"]),
-    ("listOfUnits", &["unit"]),
-    ("listOfCompartmentTypes", &["compartmentType"]),
-    ("listOfSpeciesTypes", &["speciesType"]),
-    ("listOfCompartments", &["compartment"]),
-    ("listOfSpecies", &["species"]),
-    ("listOfParameters", &["parameter"]),
-    ("listOfLocalParameters", &["localParameter"]),
-    ("listOfInitialAssignments", &["initialAssignment"]),
-    ("listOfRules", &["assignmentRule", "rateRule", "algebraicRule"]),
-    ("listOfConstraints", &["constraint"]),
-    ("listOfReactions", &["reaction"]),
-    ("reaction", &["listOfReactants", "listOfProducts", "listOfModifiers", "kineticLaw"]),
-    ("listOfReactants", &["speciesReference"]),
-    ("listOfProducts", &["speciesReference"]),
-    ("listOfModifiers", &["modifierSpeciesReference"]),
-    ("speciesReference", &["stoichiometryMath"]),
-    ("kineticLaw", &["listOfParameters", "listOfLocalParameters"]),
-    ("listOfEvents", &["event"]),
-    ("event", &["trigger", "delay", "priority", "listOfEventAssignments"]),
-    ("listOfEventAssignments", &["eventAssignment"]),
-    ("listOfSubmodels", &["submodel"]),
-    ("submodel", &["listOfDeletions"]),
-    ("listOfDeletions", &["deletion"]),
-    ("listOfPorts", &["port"]),
-];
-
-const READ_WITH_PARENT: [&str; 7] =
-    ["notes", "annotation", "math", "message", "listOfReplacedElements", "replacedBy", "sBaseRef"];
-
 impl Document {
     /// Fails outright if the rest cannot be made sense of; other faults go to `problems`.
     pub fn read(file: &XmlFile, root: Node, problems: &mut Problems) -> Result<Self, Problems> {
@@ -264,10 +211,10 @@ struct Reader<'a> {
 
 impl Reader<'_> {
     fn content(&mut self, node: Node, tag: &str, parent: Option<usize>) {
-        let allowed = CONTENT.iter().find(|(known, _)| *known == tag).map_or(&[][..], |(_, allowed)| allowed);
+        let allowed = vocabulary::content_of(tag);
         for child in xml::elements(node).filter(|&child| !packages::is_decoration(child)) {
             let name = xml::tag(child);
-            if READ_WITH_PARENT.contains(&name) {
+            if vocabulary::READ_WITH_PARENT.contains(&name) {
                 continue;
             }
             let is_list = name.starts_with("listOf");
@@ -285,6 +232,7 @@ impl Reader<'_> {
 
     fn element(&mut self, node: Node, list: &str, parent: Option<usize>) -> usize {
         let tag = xml::tag(node);
+        self.problems.0.extend(vocabulary::misspelt_attributes(self.file, node));
         let mut math = match tag {
             "functionDefinition" | "stoichiometryMath" | "constraint" => None,
             _ => math::of(self.file, xml::child(node, "stoichiometryMath").unwrap_or(node), self.problems),

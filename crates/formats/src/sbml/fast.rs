@@ -10,6 +10,7 @@ use blastema_model::{Class, EventAssignment, Expr, Operator, Role, Variable, Var
 
 use super::document::Kind;
 use super::hierarchy::{Hierarchy, PartId};
+use super::lower::times;
 use super::substitute::Substitution;
 
 /// A rate of return towards an extent of 0, per unit of time. It settles the extent of a reaction whose rate is 0
@@ -53,6 +54,9 @@ impl Equilibria {
             }
         }
 
+        // A delay that reaches back before time 0 sees the amounts before they reacted.
+        let looks_back = class.expressions().any(|expr| expr.applies(|operator| operator == Operator::Past));
+        let has_begun = looks_back.then(|| Operator::GreaterOrEqual.of([Expr::Time, 0.0.into()]));
         let mut shares = BTreeMap::<VariableId, Vec<Expr>>::new();
         for (&rate, changes) in &self.0 {
             let guess = unreacted.apply(class, first_guess(rate, changes));
@@ -61,7 +65,7 @@ impl Equilibria {
             let residual = Expr::from(rate) - Expr::from(extent) * RETURN_RATE;
             class.add(Variable { location, ..Variable::implicit(format!("the extent of {name}"), guess, residual) });
             for (&amount, change) in changes {
-                shares.entry(amount).or_default().push(change.clone() * extent);
+                shares.entry(amount).or_default().push(times(change.clone() * extent, has_begun.clone()));
             }
         }
         for (amount, shares) in shares {
@@ -92,8 +96,5 @@ fn first_guess(rate: VariableId, changes: &BTreeMap<VariableId, Expr>) -> Expr {
         Expr::select(is_used_up, Expr::from(amount) / Operator::Abs.of([change.clone()]), f64::INFINITY.into())
     });
     let end = Operator::Min.of(supplies.collect::<Vec<_>>());
-    // A delay that reaches back before time 0 sees the amounts before they reacted.
-    let applies =
-        Operator::And.of([less(end.clone(), f64::INFINITY.into()), Operator::Not.of([less(Expr::Time, 0.0.into())])]);
-    Expr::select(applies, direction * end * GUESSED_SHARE, 0.0.into())
+    Expr::select(less(end.clone(), f64::INFINITY.into()), direction * end * GUESSED_SHARE, 0.0.into())
 }

@@ -124,8 +124,12 @@ impl Hierarchy {
         let (old, new) = if replacement.yields { (own, other) } else { (other, own) };
         let ((old, undone), (new, further)) = (self.survivor(old), self.survivor(new));
         let undone = undone.into_iter().map(|conversion| Conversion { divides: !conversion.divides, ..conversion });
+        let conversions: Vec<Conversion> = undone.chain(factor).chain(further).collect();
+        if conversions.len() > MAX_DEPTH {
+            return Err(self.problem(own, format!("a replacement goes through more than {MAX_DEPTH} conversions")));
+        }
         if old != new {
-            self.parts[old.0].successor = Some((new, undone.chain(factor).chain(further).collect()));
+            self.parts[old.0].successor = Some((new, conversions));
         }
         Ok(())
     }

@@ -34,6 +34,10 @@ pub fn measure(pointer: Node) -> Result<Option<Measure>, Problem> {
     {
         return Err(Problem::new(format!("`{name}` is not supported")));
     }
+    // OpenCOR asks for a rate in this way.
+    if pointer.descendants().any(|node| xml::tag(node) == "variableDegree" && xml::text(node) != "0") {
+        return Err(Problem::new("`variableDegree`, which asks for a derivative, is not supported"));
+    }
     let mut measure = None;
     for symbol in ["symbol", "term"].iter().filter_map(|name| xml::attribute(pointer, name)) {
         measure = match (kisao(symbol), symbol.strip_prefix("urn:sedml:symbol:")) {

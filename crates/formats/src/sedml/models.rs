@@ -177,7 +177,8 @@ impl Source {
         let measure = match target.attribute {
             Some("initialAmount") => Some(Measure::Amount),
             Some("initialConcentration") => Some(Measure::Concentration),
-            _ => super::formulas::measure(pointer)?,
+            None | Some("value" | "size" | "stoichiometry" | "initial_value") => super::formulas::measure(pointer)?,
+            Some(other) => return Err(Problem::new(format!("the attribute `{other}` is not a variable's value"))),
         };
         let title = match (&self.meanings, measure) {
             (Some(_), Some(Measure::Concentration)) => format!("[{name}]"),
