@@ -1,5 +1,7 @@
 //! Running on a virtual device: from what the user asks for to a list of workers.
 
+mod programs;
+
 use std::num::{NonZeroU64, NonZeroUsize};
 use std::path::PathBuf;
 use std::str::FromStr;

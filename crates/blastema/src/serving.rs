@@ -6,6 +6,7 @@ use std::path::PathBuf;
 
 use blastema_device::{Device, DeviceError};
 use blastema_diagnostics::Problem;
+use blastema_remote::foreign::Hardware;
 use blastema_remote::protocol::WorkerRequest;
 
 use crate::{DeviceChoice, DeviceRequest};
@@ -20,8 +21,17 @@ pub fn credentials_folder() -> Result<PathBuf, Problem> {
 
 /// Turns this process into a worker. It returns only if no run or server started it as one.
 pub fn run_worker() -> Problem {
-    let Err(error) = blastema_remote::worker::run(open);
+    let Err(error) = blastema_remote::worker::run(open_hardware);
     Problem::new(error.to_string())
+}
+
+fn open_hardware(request: &WorkerRequest) -> Result<Hardware, DeviceError> {
+    match request.device.parse() {
+        _ if !request.foreign => open(request).map(Hardware::Own),
+        Ok(DeviceChoice::Auto) => blastema_exec::open_card(0),
+        Ok(DeviceChoice::Gpu(number)) => blastema_exec::open_card(number),
+        _ => Err(DeviceError::Unavailable("a CUDA program needs a GPU".into())),
+    }
 }
 
 fn open(request: &WorkerRequest) -> Result<Box<dyn Device>, DeviceError> {

@@ -1,5 +1,7 @@
 //! The options and commands for workers, servers and fault tolerance.
 
+pub mod exec;
+
 use std::convert::Infallible;
 use std::io::{self, IsTerminal};
 use std::net::{IpAddr, SocketAddr};
