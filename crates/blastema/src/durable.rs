@@ -70,14 +70,7 @@ struct Active {
 
 impl Keeper {
     /// Refuses a folder that belongs to another run, and changes nothing in it.
-    pub fn open(
-        asked: Option<&Checkpoints>,
-        identity: impl FnOnce() -> blastema_checkpoint::Result<Identity>,
-    ) -> Result<Self, Error> {
-        Self::among(&Communicator::default(), asked, identity)
-    }
-
-    /// The same for one of several ranks. The leader holds the folder and decides when to save.
+    /// The leader holds the folder and decides when to save.
     pub fn among(
         ranks: &Communicator,
         asked: Option<&Checkpoints>,

@@ -1,24 +1,28 @@
 //! `blastema remd`: from a run file to output files.
 
 use std::fs::File;
-use std::io::{self, Write};
+use std::io::{self, Seek, SeekFrom, Write};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
+use blastema_checkpoint::Identity;
 use blastema_device::{DeviceError, DeviceKind};
 use blastema_diagnostics::{Problem, Problems};
 use blastema_kernel::Kernel;
-use blastema_remd::{Batch, Encoder, Report, Setup, Simulation, Stream};
+use blastema_remd::{Batch, Encoder, Piece, Report, Setup, Simulation, Stream};
 use serde::Serialize;
 
 use crate::devices::{Attempt, Demand, Opened};
+use crate::durable::{Keeper, State};
 use crate::estimate::{Work, statements};
 use crate::files::{Destination, cannot_write};
 use crate::outputs::Targets;
-use crate::{DeviceRequest, Error, Event, Faults, Listener, Outputs, Summary};
+use crate::ranks::require_agreement;
+use crate::{DeviceRequest, Error, Event, Faults, Listener, Outputs, Stage, Summary};
 
 /// Batches grow until they take about this long. Their size changes no result.
-const BATCH_TIME: Duration = Duration::from_millis(100);
+const BATCH_TIME: Duration = Duration::from_millis(200);
+const LEAST_BATCH: f64 = 4.0;
 
 /// The content of `remd --summary`. A number that cannot be estimated is written as `null`.
 #[derive(Clone, Debug, Serialize)]
@@ -46,11 +50,13 @@ pub fn remd_to_files(
     on_event: &mut dyn FnMut(Event),
 ) -> Result<RemdSummary, Error> {
     let (began, mut problems) = (Instant::now(), Problems::default());
+    let (leads, writes_rows) = (request.cluster.ranks.leads(), outputs.traces.is_some());
+    let outputs = if leads { outputs } else { &Outputs::default() };
     let targets = Targets::new(outputs, &mut problems);
     let Some(setup) = problems.note(Setup::load(input)) else { return Err(problems.into()) };
     let encoder = Encoder::new(&setup);
     let mut files = Vec::new();
-    for stream in encoder.streams() {
+    for stream in encoder.streams().into_iter().filter(|_| leads) {
         // One complaint is enough for a whole ladder of files.
         let Some(destination) = problems.note(Destination::new(&stream.path)) else { break };
         files.push((stream, destination));
@@ -60,22 +66,32 @@ pub fn remd_to_files(
     setup.warnings.0.iter().for_each(|warning| on_event(Event::Warning(warning)));
 
     let titles = outputs.traces.is_some().then(|| encoder.titles());
-    let run = Run { setup: &setup, encoder, files, began, writes_rows: titles.is_some() };
+    let run = Run { setup: &setup, encoder, files, began, writes_rows };
     let kernels = blastema_remd::kernels(&setup, DeviceKind::Cpu)?;
-    let first_state = [Simulation::first_velocity()];
-    let demand = Demand {
-        work: work(&setup, &kernels),
-        kernels: &kernels,
-        first_state: &first_state,
-        loops_until: setup.total_steps(),
-    };
     targets.fill(titles, on_event, |listener| {
-        request.on_first_fit(&demand, |opened, refusals| run.on(opened, refusals, listener))
+        request.on_each_rank(listener, |request, listener| run.as_rank(request, &kernels, listener))
     })
 }
 
-fn work(setup: &Setup, kernels: &[Kernel]) -> Work {
-    let width = setup.atoms() as f64 * setup.rungs() as f64 * setup.exchange.ladders as f64;
+/// What `check` prints of a `remd` file, or `emit` for a stage, and the warnings. `None` for any other kind of file.
+pub fn inspect_remd(input: &Path, stage: Option<Stage>) -> Result<Option<(String, Problems)>, Problems> {
+    if !Setup::recognises(input) {
+        return Ok(None);
+    }
+    let setup = Setup::load(input)?;
+    let kernels = |device| blastema_remd::kernels(&setup, device);
+    let text = match stage {
+        None => setup.to_string(),
+        Some(Stage::Kernels) => kernels(DeviceKind::Cpu)?.iter().map(|kernel| format!("{kernel}\n")).collect(),
+        Some(Stage::C) => blastema_cpu::source(&kernels(DeviceKind::Cpu)?),
+        Some(Stage::Cuda) => blastema_cuda::source(&kernels(DeviceKind::Gpu)?),
+        Some(_) => return Err(Problem::new("a `remd` file has only the stages kernels, c and cuda").into()),
+    };
+    Ok(Some((text, setup.warnings)))
+}
+
+fn work(setup: &Setup, kernels: &[Kernel], ranks: usize) -> Work {
+    let width = setup.atoms() as f64 * setup.replicas().div_ceil(ranks as u64) as f64;
     let quenches =
         setup.minimise.every.map_or(0, |every| setup.dynamics.steps / every) + u64::from(setup.minimise.start);
     Work {
@@ -100,47 +116,78 @@ impl From<blastema_remd::Error> for Error {
     fn from(error: blastema_remd::Error) -> Self {
         match error {
             blastema_remd::Error::Failed(problem) => problem.into(),
+            blastema_remd::Error::Ranks(error) => error.into(),
             blastema_remd::Error::Device(error) => Problem::new(error.to_string()).into(),
         }
     }
 }
 
 impl Run<'_> {
+    fn identity(&self) -> blastema_checkpoint::Result<Identity> {
+        let mut identity = Identity::default();
+        identity.set_files("the input files", &self.setup.inputs)?;
+        identity.set("the rows", if self.writes_rows { "at every exchange" } else { "none" });
+        Ok(identity)
+    }
+
+    fn as_rank(
+        &self,
+        request: &DeviceRequest,
+        kernels: &[Kernel],
+        listener: &mut dyn Listener,
+    ) -> Result<RemdSummary, Error> {
+        let (setup, ranks) = (self.setup, &request.cluster.ranks);
+        if !ranks.is_alone() {
+            require_agreement(ranks, self.identity()?)?;
+        }
+        if ranks.leads() && ranks.size() as u64 > setup.replicas() {
+            let message = format!("{} ranks are more than {} replicas can use", ranks.size(), setup.replicas());
+            listener.event(Event::Warning(&Problem::new(message))).map_err(Error::Listener)?;
+        }
+        let mut keeper = Keeper::among(ranks, request.checkpoints.as_ref(), || self.identity())?;
+        let velocity = [Simulation::first_velocity()];
+        let (work, first_state) = (work(setup, kernels, ranks.size()), ranks.leads().then_some(&velocity[..]));
+        let demand = Demand { work, kernels, first_state, loops_until: setup.total_steps() };
+        request.on_first_fit(&demand, |opened, refusals| self.on(opened, request, refusals, &mut keeper, listener))
+    }
+
     fn on(
         &self,
         opened: Opened,
+        request: &DeviceRequest,
         refusals: &Problems,
+        keeper: &mut Keeper,
         listener: &mut dyn Listener,
     ) -> Result<Attempt<RemdSummary>, Error> {
-        let (Opened { mut device, monitor, stops }, setup) = (opened, self.setup);
+        let (Opened { mut device, monitor, stops }, setup, ranks) = (opened, self.setup, &request.cluster.ranks);
         let (info, steps) = (device.info(), setup.total_steps());
-        let mut simulation = match Simulation::new(setup, device.as_mut(), 0..setup.exchange.ladders) {
+        let mut simulation = match Simulation::new(setup, device.as_mut(), ranks.clone()) {
             Err(blastema_remd::Error::Device(error)) if !matches!(error, DeviceError::Invalid(_)) => {
                 return Ok(Attempt::Unfit(Problem::new(error.to_string())));
             }
             simulation => simulation?,
         };
-        simulation.start()?;
+        let resumed_from = keeper.restore(state(&mut simulation, request, false)?, listener)?;
+        match resumed_from {
+            Some(step) => simulation.skip_to(step)?,
+            None => simulation.start()?,
+        }
         crate::run::announce(&info, steps, refusals, listener)?;
-        self.each_file(|stream, destination| destination.create()?.write_all(&self.encoder.header(stream)))?;
+        if ranks.leads() {
+            self.each_file(|stream, destination| destination.create()?.write_all(&self.encoder.header(stream)))?;
+        }
 
         let (setup_s, stepping) = (self.began.elapsed().as_secs_f64(), Instant::now());
-        let mut length = (2e9 / work(setup, &[]).operations_per_step).clamp(4.0, 256.0);
-        while !simulation.is_finished() {
-            let (began, first) = (Instant::now(), simulation.step());
-            let stop = stops.iter().copied().find(|&stop| stop > first).unwrap_or(steps);
-            self.deliver(&simulation.advance(stop.min(first.saturating_add(length as u64)))?, listener)?;
-            listener.event(Event::Progress { step: simulation.step() }).map_err(Error::Listener)?;
-            let pace = (simulation.step() - first) as f64 / began.elapsed().as_secs_f64();
-            length = (pace * BATCH_TIME.as_secs_f64()).clamp((length / 2.0).max(4.0), length * 16.0).min(1e9);
-        }
+        self.take_steps(&mut simulation, request, &stops, keeper, listener)?;
         let stepping_s = stepping.elapsed().as_secs_f64();
 
         let tallies = simulation.tallies()?;
-        self.each_file(|stream, destination| {
-            append(destination, &self.encoder.trailer(stream, tallies.minimum.as_ref()))?;
-            destination.finish()
-        })?;
+        if ranks.leads() {
+            self.each_file(|stream, destination| {
+                write(destination, vec![(None, self.encoder.trailer(stream, tallies.minimum.as_ref()))])?;
+                destination.finish()
+            })?;
+        }
         let report = tallies.report(setup);
         report
             .warnings
@@ -150,23 +197,54 @@ impl Run<'_> {
         Ok(Attempt::Done(RemdSummary {
             format: Summary::FORMAT,
             device: info.to_string(),
-            ranks: 1,
+            ranks: ranks.size() as u32,
             step: setup.dynamics.step,
             steps,
             setup_s,
             stepping_s,
             digest: tallies.digest.to_string(),
-            faults: monitor.counts().into(),
-            resumed_from: 0,
+            faults: Faults::from(monitor.counts()).over(ranks)?,
+            resumed_from: resumed_from.unwrap_or(0),
             report,
         }))
+    }
+
+    /// Writes again the output from before a checkpoint, and takes the remaining steps. No batch runs past a stop.
+    fn take_steps(
+        &self,
+        simulation: &mut Simulation,
+        request: &DeviceRequest,
+        stops: &[u64],
+        keeper: &mut Keeper,
+        listener: &mut dyn Listener,
+    ) -> Result<(), Error> {
+        keeper.replay(|record| {
+            let unreadable = |_| Problem::new("the checkpoint's journal cannot be read");
+            self.deliver(&postcard::from_bytes(record).map_err(unreadable)?, listener)
+        })?;
+        let mut length = (2e9 / work(self.setup, &[], 1).operations_per_step).clamp(LEAST_BATCH, 256.0);
+        while !simulation.is_finished() {
+            let (began, first) = (Instant::now(), simulation.step());
+            let stop = stops.iter().copied().find(|&stop| stop > first).unwrap_or(u64::MAX);
+            let batch = simulation.advance(stop.min(keeper.next_stop(first)).min(first + length as u64))?;
+            let step = simulation.step();
+            if !batch.samples.is_empty() && (self.writes_rows || !self.files.is_empty()) {
+                keeper.record(|| postcard::to_stdvec(&batch).expect("plain data can be encoded"))?;
+                self.deliver(&batch, listener)?;
+            }
+            listener.event(Event::Progress { step }).map_err(Error::Listener)?;
+            let fitting = (step - first) as f64 * BATCH_TIME.as_secs_f64() / began.elapsed().as_secs_f64();
+            length = fitting.min(length * 16.0).max(length / 2.0).clamp(LEAST_BATCH, 1e9);
+            keeper.keep(step, self.setup.total_steps(), state(simulation, request, true)?)?;
+        }
+        Ok(())
     }
 
     fn deliver(&self, batch: &Batch, listener: &mut dyn Listener) -> Result<(), Error> {
         if self.writes_rows {
             self.encoder.rows(batch).try_for_each(|(time, row)| listener.row(time, &row)).map_err(Error::Listener)?;
         }
-        self.each_file(|stream, destination| append(destination, &self.encoder.body(stream, batch)))
+        self.each_file(|stream, destination| write(destination, self.encoder.pieces(stream, batch)))
     }
 
     fn each_file(&self, act: impl Fn(&Stream, &Destination) -> io::Result<()>) -> Result<(), Error> {
@@ -176,10 +254,20 @@ impl Run<'_> {
     }
 }
 
-/// There may be more trajectories than a process can hold open.
-fn append(destination: &Destination, bytes: &[u8]) -> io::Result<()> {
-    if bytes.is_empty() {
-        return Ok(());
+fn state<'s>(simulation: &'s mut Simulation, request: &DeviceRequest, saves: bool) -> Result<State<'s>, Error> {
+    if request.cluster.ranks.is_alone() || request.checkpoints.is_none() {
+        return Ok(simulation.state().into());
     }
-    File::options().append(true).open(destination.partial.as_ref().unwrap_or(&destination.shown))?.write_all(bytes)
+    let (device, portions) = simulation.portions(saves)?;
+    Ok(State::Divided(device, portions))
+}
+
+/// It opens the file each time, since there may be more trajectories than a process can hold open.
+fn write(destination: &Destination, pieces: Vec<Piece>) -> io::Result<()> {
+    pieces.into_iter().filter(|(_, bytes)| !bytes.is_empty()).try_for_each(|(offset, bytes)| {
+        let path = destination.partial.as_ref().unwrap_or(&destination.shown);
+        let mut file = File::options().write(true).append(offset.is_none()).open(path)?;
+        offset.map(|offset| file.seek(SeekFrom::Start(offset))).transpose()?;
+        file.write_all(&bytes)
+    })
 }

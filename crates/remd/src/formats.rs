@@ -1,6 +1,6 @@
 //! The bytes of the output files: extended XYZ, DCD and NPY, and the columns of the table of energies.
 //!
-//! Every header is final before the first step, so each file is only ever appended to.
+//! Every header is final before the first step.
 
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
@@ -16,6 +16,8 @@ use crate::units::Units;
 
 /// CHARMM's unit of time, in ps.
 const AKMA_TIME: f64 = 0.048_888_21;
+
+const NPY_HEADER_BYTES: u64 = 128;
 
 const COLUMNS: [(&str, Observable); 5] = [
     ("energy", Observable::Energy),
@@ -75,6 +77,9 @@ enum Content {
     Minimum,
 }
 
+/// Bytes, and where in a file they go if not at its end.
+pub type Piece = (Option<u64>, Vec<u8>);
+
 /// Turns the batches of all ladders into rows and into the contents of files.
 pub struct Encoder<'a> {
     setup: &'a Setup,
@@ -107,7 +112,7 @@ impl<'a> Encoder<'a> {
     }
 
     fn samples<'b>(&self, batch: &'b Batch) -> std::slice::Chunks<'b, [f64; OBSERVABLES as usize]> {
-        batch.samples.chunks(self.setup.rungs() * self.setup.exchange.ladders as usize)
+        batch.samples.chunks(self.setup.replicas() as usize)
     }
 
     /// The time and the values of each sample.
@@ -151,7 +156,29 @@ impl<'a> Encoder<'a> {
         }
     }
 
-    pub fn body(&self, stream: &Stream, batch: &Batch) -> Vec<u8> {
+    pub fn pieces(&self, stream: &Stream, batch: &Batch) -> Vec<Piece> {
+        match stream.content {
+            Content::ReducedPotentials => self.reduced_potentials(batch),
+            _ => vec![(None, self.frame(stream, batch))],
+        }
+    }
+
+    /// pymbar wants each temperature's samples together.
+    fn reduced_potentials(&self, batch: &Batch) -> Vec<Piece> {
+        let (setup, uncounted) = (self.setup, self.setup.dynamics.equilibration);
+        let Some(first) = batch.steps.iter().position(|&step| step > uncounted) else { return vec![] };
+        let earlier = (batch.steps[first] - uncounted) / setup.exchange.every - 1;
+        let piece = |rung: usize| {
+            let samples = self.samples(batch).skip(first).flatten().skip(rung).step_by(setup.rungs());
+            let reduced = |energy: f64| setup.exchange.temperatures.iter().map(move |&t| setup.beta(t) * energy);
+            let values = samples.flat_map(|sample| reduced(sample[Observable::Sampled as usize]));
+            let offset = NPY_HEADER_BYTES + 8 * setup.replicas() * (rung as u64 * setup.samples() + earlier);
+            (Some(offset), values.flat_map(f64::to_le_bytes).collect())
+        };
+        (0..setup.rungs()).map(piece).collect()
+    }
+
+    fn frame(&self, stream: &Stream, batch: &Batch) -> Vec<u8> {
         let (setup, equilibration) = (self.setup, self.setup.dynamics.equilibration);
         let last = batch.steps.last().zip(self.samples(batch).next_back()).filter(|_| !batch.frame.is_empty());
         match (stream.content, last) {
@@ -171,12 +198,6 @@ impl<'a> Encoder<'a> {
             }
             (Content::Topology, Some((&step, _))) if step == equilibration => {
                 self.xyz_frame(&batch.frame[..setup.atoms()], "")
-            }
-            (Content::ReducedPotentials, _) => {
-                let counted = batch.steps.iter().zip(self.samples(batch)).filter(|(step, _)| **step > equilibration);
-                let energies = counted.flat_map(|(_, sample)| sample).map(|rung| rung[Observable::Sampled as usize]);
-                let reduced = |energy: f64| setup.exchange.temperatures.iter().map(move |&t| setup.beta(t) * energy);
-                energies.flat_map(reduced).flat_map(f64::to_le_bytes).collect()
             }
             _ => vec![],
         }
@@ -251,6 +272,7 @@ fn fortran_record(bytes: Vec<u8>) -> Vec<u8> {
 
 /// In column order, so that a sample is consecutive bytes.
 fn npy_header(element: &str, shape: &str) -> Vec<u8> {
-    let text = format!("{:117}\n", format!("{{'descr': '{element}', 'fortran_order': True, 'shape': {shape}, }}"));
+    let fields = format!("{{'descr': '{element}', 'fortran_order': True, 'shape': {shape}, }}");
+    let text = format!("{fields:width$}\n", width = NPY_HEADER_BYTES as usize - 11);
     [b"\x93NUMPY\x01\x00", &(text.len() as u16).to_le_bytes()[..], text.as_bytes()].concat()
 }

@@ -60,7 +60,11 @@ impl Grid {
         }
         let span = width + 2.0 * reach;
         let list_capacity = (density * span * span * span).min(setup.atoms() as f64) as u64 + 32;
-        Some(Self { frame, shape, capacity: 0, list_capacity, skin, reach, margin })
+        // A small box needs small cells, whose clusters are half empty.
+        let occupancy = setup.atoms() as f64 / shape.iter().product::<u64>() as f64;
+        let lanes_per_atom = (occupancy + CLUSTER as f64 / 2.0).max(CLUSTER as f64) / occupancy;
+        let pays = (list_capacity as f64) * lanes_per_atom < setup.atoms() as f64;
+        pays.then_some(Self { frame, shape, capacity: 0, list_capacity, skin, reach, margin })
     }
 
     pub fn cells(&self) -> u64 {

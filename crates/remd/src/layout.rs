@@ -1,15 +1,14 @@
 //! What lies in device memory.
 //!
-//! The state is laid out replica by replica and alike on every device, so a range of ladders is a range of each
+//! The state is laid out replica by replica and alike on every device, so a range of replicas is a range of each
 //! buffer. A replica is a *walker*: it keeps its place, and exchanges move it among the *rungs* of its ladder.
-
-use std::ops::Range;
 
 use blastema_device::{BufferId, BufferRole, BufferSpec};
 use blastema_kernel::Type;
 
 use crate::grid::{BINS, Grid};
 use crate::setup::Setup;
+use crate::share::Share;
 
 /// So many consecutive items lie in one CPU vector or in several whole ones, so what they share stays scalar.
 pub(crate) const CLUSTER: u64 = 8;
@@ -142,7 +141,7 @@ pub(crate) const OBSERVABLES: u64 = 5;
 pub(crate) const FIRE_CONTROLS: u64 = 5;
 
 impl Buffer {
-    /// All that a run needs in order to go on. The first five are laid out by replica.
+    /// All that a run needs in order to go on.
     pub const SAVED: [Self; 7] = [
         Self::Positions,
         Self::Velocities,
@@ -214,6 +213,9 @@ pub(crate) struct Layout {
     pub rungs: u64,
     pub first_replica: u64,
     pub replicas: u64,
+    /// The same for the replicas whose books are kept here.
+    pub first_booked: u64,
+    pub booked: u64,
     /// Of each ladder's samples, for the errors.
     pub blocks: u64,
     /// A sum over a replica's atoms is the sum of so many partial ones.
@@ -225,14 +227,16 @@ pub(crate) struct Layout {
 }
 
 impl Layout {
-    pub fn new(setup: &Setup, ladders: Range<u64>, pair_values: usize) -> Self {
+    pub fn new(setup: &Setup, share: &Share, pair_values: usize) -> Self {
         let (atoms, rungs) = (setup.atoms() as u64, setup.rungs() as u64);
         Self {
             atoms,
             stride: atoms.next_multiple_of(CLUSTER),
             rungs,
-            first_replica: ladders.start * rungs,
-            replicas: (ladders.end - ladders.start) * rungs,
+            first_replica: share.replicas.start,
+            replicas: share.replicas.end - share.replicas.start,
+            first_booked: share.booked.start,
+            booked: share.booked.end - share.booked.start,
             blocks: WANTED_BLOCKS.div_ceil(setup.exchange.ladders).min(setup.samples()).max(1),
             chunks: if atoms <= MOST_ON_CHIP { 1 } else { atoms.isqrt().next_multiple_of(CLUSTER) },
             records: (RECORD_VALUES / (setup.exchange.ladders * rungs * OBSERVABLES)).clamp(2, MOST_RECORDS),
@@ -252,12 +256,12 @@ impl Layout {
 
     pub fn spec(&self, buffer: Buffer) -> BufferSpec {
         use Buffer::*;
-        let (replicas, vector) = (self.replicas, 3 * self.stride);
+        let (replicas, booked, vector) = (self.replicas, self.booked, 3 * self.stride);
         let if_minimising = |length| if self.minimises { length } else { 1 };
         let length = match buffer {
             Positions | Velocities | Forces | Shares | Anchors => replicas * vector,
-            Counters => replicas * COUNTERS,
-            Moments => replicas * (2 + self.blocks),
+            Counters => booked * COUNTERS,
+            Moments => booked * (2 + self.blocks),
             Lowest => replicas * if_minimising(1 + vector),
             Histograms => self.rungs * HISTOGRAM_LENGTH,
             Initial => 2,
@@ -267,9 +271,9 @@ impl Layout {
             Rungs => 3 * self.rungs,
             PairTable => self.pair_values,
             Partials => replicas * MOST_SUMS * self.chunks,
-            Totals => replicas * MOST_SUMS,
-            Walkers | Rescales => replicas,
-            Records => self.records * replicas * OBSERVABLES,
+            Totals => booked * MOST_SUMS,
+            Walkers | Rescales => booked,
+            Records => self.records * booked * OBSERVABLES,
             FireVelocities | Unquenched => if_minimising(replicas * vector),
             FireControls => replicas * FIRE_CONTROLS,
             Order | NewOrder | SortedKinds => self.slots(),

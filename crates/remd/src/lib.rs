@@ -1,7 +1,7 @@
 //! Replica-exchange molecular dynamics of atoms with pair potentials, with the same bits on every device.
 //!
-//! A [`Setup`] is a checked run file. A [`Simulation`] runs some or all of its ladders on a device, one [`Batch`] of
-//! samples at a time. Its final [`Tallies`] add up over devices, and make a [`Report`].
+//! A [`Setup`] is a checked run file. A [`Simulation`] runs it on a device, alone or as one of several ranks, one
+//! [`Batch`] of samples at a time. Its final [`Tallies`] make a [`Report`].
 //!
 //! | Atoms | Forces | A launch is |
 //! |---|---|---|
@@ -22,13 +22,14 @@ mod potential;
 mod report;
 mod reweight;
 mod setup;
+mod share;
 mod simulation;
 mod start;
 mod units;
 mod xyz;
 
 pub use cell::{Cell, Vector};
-pub use formats::{Encoder, Stream};
+pub use formats::{Encoder, Piece, Stream};
 pub use layout::Observable;
 pub use machine::{Error, kernels};
 pub use potential::{Pair, Potential, Truncation};

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use blastema_cluster::Communicator;
 use blastema_device::{BufferRole, BufferSpec, Device, DeviceError, DeviceKind, KernelId, Launch, Queue};
 use blastema_diagnostics::Problem;
 use blastema_kernel::Kernel;
@@ -12,9 +13,14 @@ use crate::grid::{BINS, Grid, LEVEL_BITS};
 use crate::kernels::{Generator, PairTable, Stage, Sums};
 use crate::layout::{Buffer, COUNTERS, HISTOGRAM_BINS, HISTOGRAM_LENGTH, Layout, STATUS_WORDS, Status};
 use crate::setup::Setup;
+use crate::share::Share;
+
+const STEPS_PER_MARK: u64 = 100;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
+    #[error(transparent)]
+    Ranks(#[from] blastema_cluster::Error),
     #[error(transparent)]
     Device(#[from] DeviceError),
     /// The physics went wrong, as it would on any device.
@@ -27,7 +33,7 @@ pub(crate) type Result<T = ()> = std::result::Result<T, Error>;
 /// The kernels of a whole run, for people and for estimates.
 pub fn kernels(setup: &Setup, device: DeviceKind) -> std::result::Result<Vec<Kernel>, Problem> {
     let table = PairTable::new(setup);
-    let mut layout = Layout::new(setup, 0..setup.exchange.ladders, table.values().len());
+    let mut layout = Layout::new(setup, &Share::of(setup, 0, 1), table.values().len());
     let positions = setup.starting_positions(0)?;
     layout.grid = Grid::plan(setup, &positions).and_then(|grid| grid.fitted(&[grid.sort(&positions)]));
     let generator = Generator { setup, layout: &layout, table: &table, device };
@@ -37,6 +43,8 @@ pub fn kernels(setup: &Setup, device: DeviceKind) -> std::result::Result<Vec<Ker
 pub(crate) struct Machine<'a> {
     pub setup: &'a Setup,
     pub device: &'a mut dyn Device,
+    pub ranks: Communicator,
+    pub share: Share,
     pub layout: Layout,
     table: PairTable,
     launches: Vec<(Stage, Launch)>,
@@ -45,17 +53,37 @@ pub(crate) struct Machine<'a> {
     tick: i64,
     /// Lists are scratch, so they do not outlast a mark.
     lists_are_lost: bool,
+    marked: u64,
+    /// Whether the run began with a grid, on this rank and so on all.
+    can_undo: bool,
 }
 
 impl<'a> Machine<'a> {
     /// With the atoms at their starting positions, at rest.
-    pub fn new(setup: &'a Setup, device: &'a mut dyn Device, ladders: Range<u64>) -> Result<Self> {
+    pub fn new(setup: &'a Setup, device: &'a mut dyn Device, ranks: Communicator) -> Result<Self> {
+        let share = Share::of(setup, ranks.rank(), ranks.size());
         let table = PairTable::new(setup);
-        let mut layout = Layout::new(setup, ladders, table.values().len());
+        let mut layout = Layout::new(setup, &share, table.values().len());
         layout.grid = Grid::plan(setup, &setup.starting_positions(0)?);
-        let mut machine =
-            Self { setup, device, layout, table, launches: vec![], step: 0, tick: 0, lists_are_lost: false };
+        let mut machine = Self {
+            setup,
+            device,
+            ranks,
+            share,
+            can_undo: layout.grid.is_some(),
+            layout,
+            table,
+            launches: vec![],
+            step: 0,
+            tick: 0,
+            lists_are_lost: false,
+            marked: 0,
+        };
         machine.allocate(&[&Buffer::SAVED[..], &Buffer::WORKING].concat())?;
+        for buffer in Self::undoable().filter(|_| machine.can_undo) {
+            let spec = BufferSpec { role: BufferRole::Scratch, ..machine.layout.spec(buffer) };
+            machine.device.allocate(buffer.backup(), spec)?;
+        }
         machine.write_constants()?;
         machine.write_start()?;
         machine.take_positions()?;
@@ -88,7 +116,7 @@ impl<'a> Machine<'a> {
     }
 
     fn write_start(&mut self) -> Result {
-        let Layout { replicas, rungs, stride, first_replica, .. } = self.layout;
+        let Layout { replicas, booked, rungs, stride, first_replica, .. } = self.layout;
         let mut positions = Vec::with_capacity((3 * stride * replicas) as usize);
         for replica in 0..replicas {
             let start = self.setup.starting_positions(first_replica + replica)?;
@@ -99,11 +127,15 @@ impl<'a> Machine<'a> {
         }
         self.write(Buffer::Positions, 0, &positions)?;
         let counter = |index: u64| if index.is_multiple_of(COUNTERS) { index / COUNTERS % rungs } else { 0 };
-        self.write(Buffer::Counters, 0, &(0..replicas * COUNTERS).map(counter).collect::<Vec<_>>())?;
+        self.write(Buffer::Counters, 0, &(0..booked * COUNTERS).map(counter).collect::<Vec<_>>())?;
         let lowest = self.layout.spec(Buffer::Lowest).length;
         self.write(Buffer::Lowest, 0, &vec![f64::INFINITY; lowest as usize])?;
-        let bounds = |rung| rung * HISTOGRAM_LENGTH + HISTOGRAM_BINS;
-        (0..rungs).try_for_each(|rung| self.write(Buffer::Histograms, bounds(rung), &[i64::MAX, i64::MIN]))
+        self.clear_histograms()
+    }
+
+    pub fn clear_histograms(&mut self) -> Result {
+        let empty = [vec![0; HISTOGRAM_BINS as usize], vec![i64::MAX, i64::MIN]].concat();
+        (0..self.layout.rungs).try_for_each(|rung| self.write(Buffer::Histograms, rung * HISTOGRAM_LENGTH, &empty))
     }
 
     pub fn write<T: Pod>(&mut self, buffer: Buffer, first: u64, values: &[T]) -> Result {
@@ -134,8 +166,12 @@ impl<'a> Machine<'a> {
         Ok(self.device.copy(Queue::MAIN, from.id().at(0), to.id().at(0), self.layout.spec(to).length)?)
     }
 
-    pub fn mark(&mut self) -> Result {
-        self.lists_are_lost = true;
+    /// A mark costs the lists, so with a grid not every batch gets one unless it is `needed`.
+    pub fn mark(&mut self, needed: bool) -> Result {
+        if self.layout.grid.is_some() && !needed && self.step < self.marked + STEPS_PER_MARK {
+            return Ok(());
+        }
+        (self.marked, self.lists_are_lost) = (self.step, true);
         Ok(self.device.mark(self.step)?)
     }
 
@@ -184,10 +220,6 @@ impl<'a> Machine<'a> {
         self.layout.grid = grid;
         if self.layout.grid.is_some() {
             self.allocate(&Buffer::GRID)?;
-            for buffer in Self::undoable().filter(|_| is_first) {
-                let spec = BufferSpec { role: BufferRole::Scratch, ..self.layout.spec(buffer) };
-                self.device.allocate(buffer.backup(), spec)?;
-            }
         }
         let device = self.device.info().kind;
         let generator = Generator { setup: self.setup, layout: &self.layout, table: &self.table, device };
@@ -211,18 +243,22 @@ impl<'a> Machine<'a> {
     pub fn with_room<T>(&mut self, work: impl Fn(&mut Self) -> Result<T>) -> Result<(T, Option<i64>)> {
         let step = self.step;
         loop {
-            if self.layout.grid.is_some() {
+            if self.can_undo {
                 self.back_up(true)?;
             }
             let result = work(self)?;
             let status = self.status()?;
             let [cell, list] = [Status::CellOverflow, Status::ListOverflow].map(|word| status[word as usize] as u64);
-            let Some(grid) = self.layout.grid.clone().filter(|_| cell + list > 0) else {
+            let mut overflowed = cell + list > 0;
+            if self.can_undo && self.share.splits_ladders {
+                overflowed = self.ranks.combine(overflowed, |all| all.contains(&true))?;
+            }
+            if !overflowed {
                 return Ok((result, Some(status[Status::Failure as usize]).filter(|&code| code != i64::MAX)));
-            };
+            }
             self.step = step;
             self.back_up(false)?;
-            self.refill(grid.grown(cell, list))?;
+            self.refill(self.layout.grid.clone().and_then(|grid| grid.grown(cell, list)))?;
         }
     }
 
@@ -275,6 +311,18 @@ impl<'a> Machine<'a> {
     pub fn sum(&mut self, sums: Sums) -> Result {
         self.launch(Stage::Sum(sums), 0)?;
         if self.layout.chunks > 1 { self.launch(Stage::Total, sums.count() as i64) } else { Ok(()) }
+    }
+
+    /// Sums the measurements, and enters them in the books as record number `record`.
+    pub fn tally(&mut self, record: usize) -> Result {
+        self.sum(Sums::Sample)?;
+        if self.share.splits_ladders {
+            let owned = if self.share.owns_replicas { self.layout.replicas } else { 0 };
+            let totals: Vec<f64> = self.read(Buffer::Totals, 0..owned * Sums::Sample.count())?;
+            let pooled = self.ranks.combine(totals, |all| all.concat())?;
+            self.write(Buffer::Totals, 0, &pooled)?;
+        }
+        self.launch(Stage::Tally, record as i64)
     }
 
     /// `stage` is [`Stage::Forces`] or [`Stage::Measure`]. The wall's force is included.

@@ -12,7 +12,7 @@ use crate::setup::Setup;
 /// With fewer attempts, it is no surprise if none was accepted.
 const TELLING_ATTEMPTS: i64 = 10;
 
-/// The final state's part in the report, for a range of ladders.
+/// The final state's part in the report.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Tallies {
     pub digest: Digest,
@@ -71,24 +71,31 @@ pub struct Rung {
     pub heat_capacity: f64,
 }
 
+/// `other` may be empty.
+pub(crate) fn add_histograms(mut sum: Vec<i64>, other: Vec<i64>) -> Vec<i64> {
+    for (index, (own, theirs)) in (0..).zip(sum.iter_mut().zip(other)) {
+        *own = match index % HISTOGRAM_LENGTH {
+            ..HISTOGRAM_BINS => *own + theirs,
+            HISTOGRAM_BINS => theirs.min(*own),
+            _ => theirs.max(*own),
+        };
+    }
+    sum
+}
+
 impl Tallies {
-    /// Adds the ladders that come next.
-    pub fn append(&mut self, other: Self) {
+    /// With the next rank's added.
+    pub(crate) fn then(mut self, other: Self) -> Self {
         self.digest += other.digest;
         self.counters.extend(other.counters);
         self.moments.extend(other.moments);
-        for (index, (own, theirs)) in (0..).zip(self.histograms.iter_mut().zip(other.histograms)) {
-            *own = match index % HISTOGRAM_LENGTH {
-                ..HISTOGRAM_BINS => *own + theirs,
-                HISTOGRAM_BINS => theirs.min(*own),
-                _ => theirs.max(*own),
-            };
-        }
+        self.histograms = add_histograms(self.histograms, other.histograms);
         let minima = self.minimum.take().into_iter().chain(other.minimum);
         self.minimum = minima.min_by(|a, b| a.energy.total_cmp(&b.energy));
+        self
     }
 
-    /// The tallies must be those of all ladders, at the end of the run.
+    /// The tallies must be those at the end of the run.
     pub fn report(&self, setup: &Setup) -> Report {
         let (temperatures, tail) = (&setup.exchange.temperatures, setup.tail());
         let histogram = |(ring, &temperature)| Histogram::new(setup, ring, temperature);

@@ -124,6 +124,11 @@ impl Setup {
         self.exchange.temperatures.len()
     }
 
+    /// Over all ladders.
+    pub fn replicas(&self) -> u64 {
+        self.exchange.ladders * self.rungs() as u64
+    }
+
     /// With the equilibration.
     pub fn total_steps(&self) -> u64 {
         self.dynamics.equilibration + self.dynamics.steps
@@ -166,5 +171,24 @@ impl Setup {
     /// What the tail correction adds to the energy and to the virial.
     pub fn tail(&self) -> [f64; 2] {
         self.system.cell.map_or([0.0; 2], |cell| self.potential.tail(&self.system.kinds, cell.volume()))
+    }
+}
+
+impl std::fmt::Display for Setup {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        let (system, exchange) = (&self.system, &self.exchange);
+        let count = |kind| system.kinds.iter().filter(|own| **own == kind).count();
+        let species =
+            system.species.iter().enumerate().map(|(kind, species)| format!("{} {}", count(kind), species.name));
+        writeln!(f, "units         {}", self.units.name())?;
+        writeln!(f, "atoms         {}", species.collect::<Vec<_>>().join(", "))?;
+        match (system.cell, system.wall) {
+            (Some(cell), _) => writeln!(f, "box           {:.5?}", cell.sides())?,
+            (None, Some(wall)) => writeln!(f, "sphere        {}", wall.radius)?,
+            (None, None) => writeln!(f, "box           none")?,
+        }
+        writeln!(f, "temperatures  {:.5?}", exchange.temperatures)?;
+        writeln!(f, "ladders       {}", exchange.ladders)?;
+        writeln!(f, "steps         {}, with {} samples", self.total_steps(), self.samples())
     }
 }

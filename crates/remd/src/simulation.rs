@@ -1,16 +1,16 @@
 //! The course of a run: its start, batches of steps with their exchanges, and quenches.
 
-use std::ops::Range;
-
+use blastema_cluster::Communicator;
 use blastema_device::hash::{HashRange, Hasher};
-use blastema_device::{Device, Place, Queue, Span};
+use blastema_device::{Device, Place, Portion, Queue, Span};
 use blastema_diagnostics::{Location, Problem};
+use serde::{Deserialize, Serialize};
 
 use crate::cell::{Vector, distance_squared};
 use crate::kernels::{CLOSE, Cause, OPEN, STEP_MASK, STEP_SHIFT, Stage, Sums};
 use crate::layout::{Buffer, MOST_ON_CHIP, OBSERVABLES, Observable};
 use crate::machine::{Machine, Result};
-use crate::report::{Minimum, Tallies};
+use crate::report::{Minimum, Tallies, add_histograms};
 use crate::setup::Setup;
 
 const MOST_STEPS_PER_LAUNCH: u64 = 1024;
@@ -21,7 +21,7 @@ const EARLY_STEPS: u64 = 100;
 const OVERLAP: f64 = 0.75;
 
 /// What some steps gave, from the end of the equilibration on.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Batch {
     /// When the samples were taken, each just before an exchange.
     pub steps: Vec<u64>,
@@ -31,7 +31,7 @@ pub struct Batch {
     pub frame: Vec<Vector>,
 }
 
-/// Some of a run's ladders, on one device.
+/// A run on one device. Several ranks all make the same calls, and only the leader gets the results.
 pub struct Simulation<'a> {
     machine: Machine<'a>,
     /// Whether the sample at step 0 is still to be taken.
@@ -45,8 +45,8 @@ impl<'a> Simulation<'a> {
     }
 
     /// Loads the device. Either [`Self::start`] or [`Self::skip_to`] comes next.
-    pub fn new(setup: &'a Setup, device: &'a mut dyn Device, ladders: Range<u64>) -> Result<Self> {
-        Ok(Self { machine: Machine::new(setup, device, ladders)?, owes_sample: false })
+    pub fn new(setup: &'a Setup, device: &'a mut dyn Device, ranks: Communicator) -> Result<Self> {
+        Ok(Self { machine: Machine::new(setup, device, ranks)?, owes_sample: false })
     }
 
     /// Measures the starting configuration, minimises it if asked to, and draws velocities.
@@ -72,7 +72,7 @@ impl<'a> Simulation<'a> {
             machine.launch(Stage::StopDrift, 0)
         })?;
         self.owes_sample = setup.dynamics.equilibration == 0;
-        self.machine.mark()
+        self.machine.mark(true)
     }
 
     /// The device, and where on it everything lies that later steps depend on. The order and the lengths are the same
@@ -86,11 +86,39 @@ impl<'a> Simulation<'a> {
         (self.machine.device, spans)
     }
 
+    /// The parts of [`Self::state`] that this rank is to save, or else needs to have restored.
+    pub fn portions(&mut self, saves: bool) -> Result<(&mut dyn Device, Vec<Portion>)> {
+        let machine = &mut self.machine;
+        let (leads, splits_ladders) = (machine.ranks.leads(), machine.share.splits_ladders);
+        // The leader takes over the others' counts, so that any number of ranks can go on from them.
+        if saves && !splits_ladders {
+            let own = machine.read_all::<i64>(Buffer::Histograms)?;
+            match machine.ranks.gather(own)?.into_iter().reduce(add_histograms) {
+                Some(sum) => machine.write(Buffer::Histograms, 0, &sum)?,
+                None => machine.clear_histograms()?,
+            }
+        }
+        let portion = |buffer: Buffer| {
+            let spec = machine.layout.spec(buffer);
+            let (ids, width, is_wanted) = match machine.share.holding(buffer) {
+                Some((held, owns)) => {
+                    let each = spec.length / (held.end - held.start);
+                    (held.start * each..held.end * each, machine.setup.replicas() * each, owns || !saves)
+                }
+                None => (0..spec.length, spec.length, leads || splits_ladders && !saves),
+            };
+            let ids = is_wanted.then_some(ids).into_iter().collect();
+            Portion { from: buffer.id().at(0), element: spec.element, rows: 1, stride: spec.length, width, ids }
+        };
+        let portions = Buffer::SAVED.map(portion).into();
+        Ok((machine.device, portions))
+    }
+
     /// Declares that [`Self::state`] has been overwritten with what it was after a batch that ended at `step`.
     pub fn skip_to(&mut self, step: u64) -> Result {
         self.machine.step = step;
         self.take_positions()?;
-        self.machine.mark()
+        self.machine.mark(true)
     }
 
     fn take_positions(&mut self) -> Result {
@@ -106,9 +134,10 @@ impl<'a> Simulation<'a> {
         !self.owes_sample && self.step() >= self.machine.setup.total_steps()
     }
 
-    /// Steps towards `limit` and waits for the device. It stops early at a frame, at a quench or after many samples,
-    /// at a step that is the same for all shares of the ladders. Where batches end changes no result.
+    /// Steps towards the leader's `limit` and waits for the device. It stops early at a frame, at a quench or after
+    /// many samples. Where batches end changes no result.
     pub fn advance(&mut self, limit: u64) -> Result<Batch> {
+        let limit = self.machine.ranks.broadcast(|| limit)?;
         let (setup, first) = (self.machine.setup, self.step());
         let owes_sample = std::mem::take(&mut self.owes_sample);
         let next = |every: u64, from: u64| setup.next_multiple(from.max(first + 1), every);
@@ -119,31 +148,50 @@ impl<'a> Simulation<'a> {
         let end = if owes_sample { first } else { bounds.into_iter().flatten().fold(limit.max(first), u64::min) };
 
         let steps = self.checked(|machine| if owes_sample { machine.first_sample() } else { machine.run_to(end) })?;
-        let layout = self.machine.layout.clone();
-        let values =
-            self.machine.read::<f64>(Buffer::Records, 0..steps.len() as u64 * layout.replicas * OBSERVABLES)?;
-        let mut batch = Batch { steps, samples: values.as_chunks().0.to_vec(), frame: vec![] };
-        if frame.is_some_and(|frame| frame == end || owes_sample) {
-            let framed = (setup.framed_ladders() * layout.rungs).saturating_sub(layout.first_replica);
-            batch.frame = self.machine.read_vectors(Buffer::Positions, 0, framed.min(layout.replicas))?;
-        }
+        let batch = self.collect(steps, frame.is_some_and(|frame| frame == end || owes_sample))?;
         if quench == Some(end) {
             self.machine.copy(Buffer::Positions, Buffer::Unquenched)?;
             self.checked(Machine::minimise)?;
             self.machine.copy(Buffer::Unquenched, Buffer::Positions)?;
             self.take_positions()?;
         }
-        self.machine.mark()?;
+        self.machine.mark(false)?;
         Ok(batch)
     }
 
+    fn collect(&mut self, steps: Vec<u64>, is_framed: bool) -> Result<Batch> {
+        let (layout, share, machine) = (self.machine.layout.clone(), self.machine.share.clone(), &mut self.machine);
+        let records = if share.owns_books { steps.len() as u64 * layout.booked } else { 0 };
+        let samples = machine.read::<f64>(Buffer::Records, 0..records * OBSERVABLES)?.as_chunks().0.to_vec();
+        let framed = (machine.setup.framed_ladders() * layout.rungs).saturating_sub(layout.first_replica);
+        let framed = if is_framed && share.owns_replicas { framed.min(layout.replicas) } else { 0 };
+        let frame = machine.read_vectors(Buffer::Positions, 0, framed)?;
+
+        let (samples, frames): (Vec<_>, Vec<_>) = machine.ranks.gather((samples, frame))?.into_iter().unzip();
+        let mut batch = Batch { steps, samples: vec![], frame: frames.concat() };
+        for sample in 0..batch.steps.len() {
+            for part in &samples {
+                let length = part.len() / batch.steps.len();
+                batch.samples.extend_from_slice(&part[sample * length..][..length]);
+            }
+        }
+        Ok(batch)
+    }
+
+    /// Those of all ranks.
     pub fn tallies(&mut self) -> Result<Tallies> {
-        let (layout, machine) = (self.machine.layout.clone(), &mut self.machine);
-        let range = |(buffer, index): (&Buffer, u64)| {
-            let spec = layout.spec(*buffer);
-            HashRange::whole(buffer.id(), spec, (index << 48) + spec.length / layout.replicas * layout.first_replica)
+        let own = self.own_tallies()?;
+        Ok(self.machine.ranks.combine(own, |all| all.into_iter().reduce(Tallies::then))?.expect("there is a rank"))
+    }
+
+    fn own_tallies(&mut self) -> Result<Tallies> {
+        let (layout, share, machine) = (self.machine.layout.clone(), self.machine.share.clone(), &mut self.machine);
+        let range = |(buffer, index): (Buffer, u64)| {
+            let (spec, (held, _)) = (layout.spec(buffer), share.holding(buffer).filter(|(_, owns)| *owns)?);
+            let first_key = (index << 48) + spec.length / (held.end - held.start) * held.start;
+            Some(HashRange::whole(buffer.id(), spec, first_key))
         };
-        let ranges: Vec<_> = Buffer::SAVED[..5].iter().zip(0..).map(range).collect();
+        let ranges: Vec<_> = Buffer::SAVED.into_iter().zip(0..).filter_map(range).collect();
         let mut hasher = Hasher::reserved(0);
         let digest = hasher.total(machine.device, Queue::MAIN, &ranges)?;
         hasher.release(machine.device)?;
@@ -155,13 +203,14 @@ impl<'a> Simulation<'a> {
             machine.read_vectors(Buffer::Lowest, place + 1, 1).map(|positions| Minimum { energy, positions })
         };
         let minimum = best.map(minimum).transpose()?;
+        let books = |buffer| 0..if share.owns_books { layout.spec(buffer).length } else { 0 };
         let tallies = Tallies {
             digest,
             minimum,
             initial: machine.read_all(Buffer::Initial)?,
-            counters: machine.read_all(Buffer::Counters)?,
-            moments: machine.read_all(Buffer::Moments)?,
-            histograms: machine.read_all(Buffer::Histograms)?,
+            counters: machine.read(Buffer::Counters, books(Buffer::Counters))?,
+            moments: machine.read(Buffer::Moments, books(Buffer::Moments))?,
+            histograms: machine.read(Buffer::Histograms, books(Buffer::Histograms))?,
         };
         machine.device.finish()?;
         Ok(tallies)
@@ -223,8 +272,7 @@ impl Machine<'_> {
     fn first_sample(&mut self) -> Result<Vec<u64>> {
         self.refresh_lists(false)?;
         self.find_forces(Stage::Measure)?;
-        self.sum(Sums::Sample)?;
-        self.launch(Stage::Tally, 0)?;
+        self.tally(0)?;
         Ok(vec![0])
     }
 
@@ -236,8 +284,7 @@ impl Machine<'_> {
             let stop = end.min(sample).min(self.step + MOST_STEPS_PER_LAUNCH);
             self.take_steps(stop, stop == sample)?;
             if stop == sample {
-                self.sum(Sums::Sample)?;
-                self.launch(Stage::Tally, recorded.len() as i64)?;
+                self.tally(recorded.len())?;
                 if setup.exchange.enabled && setup.rungs() > 1 {
                     self.launch(Stage::Exchange, 0)?;
                     self.launch(Stage::Rescale, 0)?;

@@ -60,7 +60,7 @@ pub(crate) fn shuffled_kinds(counts: &[u64], seed: u64) -> Vec<usize> {
     let mut kinds: Vec<usize> = counts.iter().enumerate().flat_map(of_kind).collect();
     for last in 1..if counts.len() > 1 { kinds.len() } else { 0 } {
         let [word, ..] = philox_on_host([last as u32, 0, 0, Purpose::Species.tag() as u32], seed);
-        kinds.swap(last, (u64::from(word) * (last as u64 + 1) >> 32) as usize);
+        kinds.swap(last, ((u64::from(word) * (last as u64 + 1)) >> 32) as usize);
     }
     kinds
 }

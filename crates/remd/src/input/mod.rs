@@ -26,6 +26,16 @@ impl Setup {
         Self::parse(file, &read_text(file)?)
     }
 
+    /// Whether a file is meant as a run file, rather than as an experiment on a model.
+    pub fn recognises(file: &Path) -> bool {
+        let is_toml = file.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml"));
+        let has_keys = |text: String| {
+            let entries = Document::new(file, &text).parse(&text);
+            entries.is_some_and(|root| ["system", "potential"].into_iter().any(|key| root.get(key).is_some()))
+        };
+        is_toml && read_text(file).is_ok_and(has_keys)
+    }
+
     /// `file` names the text in messages, and paths are relative to it.
     pub fn parse(file: &Path, text: &str) -> Result<Self, Problems> {
         let document = Document::new(file, text);
@@ -95,11 +105,15 @@ impl Reader<'_> {
         let (matter, potential) = (matter?, potential?);
         let inputs =
             [self.file.to_owned()].into_iter().chain(matter.source.iter().map(|source| source.file.clone())).collect();
-        let warnings = form?.warnings(&matter);
+        let mut warnings = form?.warnings(&matter);
         let system = matter.into_system(&potential);
         let (units, dynamics, exchange) = (self.units, dynamics?, exchange?);
+        if dynamics.damping_time.is_none() && exchange.enabled && exchange.temperatures.len() > 1 {
+            let problem = Problem::new("without a thermostat, exchanges sample no known ensemble");
+            warnings.push(problem.help("set `scheme = \"none\"` in [exchange]").at(Location::whole_file(self.file)));
+        }
         let setup = Setup { units, system, potential, dynamics, exchange, minimise, output, inputs, warnings };
-        let replicas = setup.exchange.ladders * setup.rungs() as u64;
+        let replicas = setup.replicas();
         if replicas.saturating_mul(setup.atoms() as u64) > MOST_ATOMS {
             let message = format!("{replicas} replicas of {} atoms are over {MOST_ATOMS} atoms in all", setup.atoms());
             self.document.report(Problem::new(message).at(Location::whole_file(self.file)));

@@ -16,6 +16,8 @@ use crate::units::{Dimension, Units};
 use crate::xyz;
 
 const MOST_SPECIES: usize = 128;
+/// For the copies of the starting configuration, before any device is asked.
+const HOST_BYTES_PER_ATOM: u64 = 200;
 /// In units of ε/σ². An atom at kT = ε goes 0.05σ into the wall, which is about as stiff as a bond in the solid.
 const WALL_STIFFNESS: f64 = 400.0;
 
@@ -213,6 +215,10 @@ impl Reader<'_> {
         let masses = self.masses(table, keys, &species)?;
         let counts = self.counts(table, keys, &species)?;
         let atoms = counts.iter().sum::<u64>() as usize;
+        if blastema_device::host_free_bytes().is_some_and(|free| atoms as u64 * HOST_BYTES_PER_ATOM > free) {
+            table.report(format!("{atoms} atoms need more memory than this machine has free"));
+            return None;
+        }
         let mean_mass =
             counts.iter().zip(&masses).map(|(&count, mass)| count as f64 * mass).sum::<f64>() / atoms as f64;
 

@@ -31,7 +31,7 @@ impl<'b> Writer<'b> {
         let kinetic = (twice_kinetic - dot([x, y, z], [x, y, z]) * b.parameter(mass)) * 0.5;
 
         self.store(Buffer::Walkers, ladder + rung, walker);
-        let record = (self.detail * self.size(self.layout.replicas) + ladder + rung) * OBSERVABLES as i64;
+        let record = (self.detail * self.size(self.layout.booked) + ladder + rung) * OBSERVABLES as i64;
         for (value, column) in [energy, sampled, virial, kinetic, walker - ladder].into_iter().zip(0..) {
             self.store(Buffer::Records, record + column, value);
         }
@@ -71,7 +71,7 @@ impl<'b> Writer<'b> {
             let energy = |walker| self.total(Sums::Sample, walker, Observable::Sampled as i64);
             let beta = |rung| self.thermal(Thermal::Beta, rung);
             let exponent = (beta(rung) - beta(other)) * (energy(walker) - energy(partner));
-            let site = Site { replica: lower, atom: lower.like(0) };
+            let site = Site { replica: lower - self.booked(lower.like(0)), atom: lower.like(0) };
             let [word, ..] = self.random_words(Purpose::Exchange, self.step, site);
             let accepted = random::uniform(word).lt(b.call(Elementary::Exp, &[exponent]));
             b.when(accepted, || {
@@ -88,7 +88,7 @@ impl<'b> Writer<'b> {
 
     pub(super) fn rescale(&self) {
         self.for_atom(|site| {
-            let factor = self.load(Buffer::Rescales, site.replica);
+            let factor = self.load(Buffer::Rescales, self.booked(site.replica));
             let velocity = self.vector(Buffer::Velocities, site).map(|along| along * factor);
             self.set_vector(Buffer::Velocities, site, velocity);
         });

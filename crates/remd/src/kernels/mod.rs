@@ -144,8 +144,8 @@ impl Generator<'_> {
             Stage::Forces | Stage::Measure => (w.all_forces(stage == Stage::Measure), atoms),
             Stage::Sum(sums) => (w.partial_sums(sums), replicas * layout.chunks),
             Stage::Total => (w.totals(), replicas * Sums::Sample.count()),
-            Stage::Tally => (w.tally(), replicas),
-            Stage::Exchange => (w.exchange(), replicas),
+            Stage::Tally => (w.tally(), layout.booked),
+            Stage::Exchange => (w.exchange(), layout.booked),
             Stage::Rescale => (w.rescale(), atoms),
             Stage::FireControl => (w.fire_control(), replicas),
             Stage::FireMove => (w.fire_move(), atoms),
@@ -274,6 +274,11 @@ impl<'b> Writer<'b> {
             let code = ((step & STEP_MASK) << STEP_SHIFT) + (site.replica * self.atoms + site.atom) * 2 + cause as i64;
             self.b.atomic(AtomicOp::Min, self.memory(Buffer::Status), Status::Failure as i64, code);
         });
+    }
+
+    /// A replica's place in the books.
+    fn booked(&self, replica: Term<'b>) -> Term<'b> {
+        replica + self.size(self.layout.first_replica - self.layout.first_booked)
     }
 
     fn random_words(&self, purpose: Purpose, step: Term<'b>, site: Site<'b>) -> [Term<'b>; 4] {

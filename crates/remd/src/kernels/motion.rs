@@ -27,7 +27,7 @@ impl<'b> Writer<'b> {
 
     /// √(kT/m)
     fn thermal_speed(&self, site: Site<'b>) -> Term<'b> {
-        let rung = self.load(Buffer::Counters, self.counter(site.replica, Counter::Rung));
+        let rung = self.load(Buffer::Counters, self.counter(self.booked(site.replica), Counter::Rung));
         self.thermal(Thermal::Speed, rung) * self.property(Property::InverseRootMass, site.atom)
     }
 
