@@ -85,6 +85,10 @@ pub struct Variable {
     /// Marks an algebraic variable that is another in different terms, as a concentration is an amount. Its value is
     /// `other * x`, `other / x` or `other + x`. To set it is to set the other, with `+ x` counted as 0.
     pub restates: bool,
+    /// Marks a variable that only watches a fixed-step run: no other kind reads it, and it may be non-finite. It is
+    /// a constant, which may have an assignment before the step, or else algebraic. Then it is never stale, and comes
+    /// after the observers that it reads.
+    pub observes: bool,
 }
 
 impl Variable {
@@ -99,6 +103,7 @@ impl Variable {
             assignments: Vec::new(),
             max_delay: None,
             restates: false,
+            observes: false,
         }
     }
 

@@ -186,7 +186,16 @@ impl ClassEquations {
         };
         let values = (0..).map(VariableId).zip(&lifetimes).map(value).collect();
         let definitions = vec![undefined; lifetimes.len()];
-        Self { graph, lifetimes, values, starts: definitions.clone(), definitions, writes: vec![], followers: vec![], gates: vec![] }
+        Self {
+            graph,
+            lifetimes,
+            values,
+            starts: definitions.clone(),
+            definitions,
+            writes: vec![],
+            followers: vec![],
+            gates: vec![],
+        }
     }
 
     fn define(&mut self, class: &Class, id: VariableId) {
@@ -227,12 +236,14 @@ impl ClassEquations {
     }
 
     pub fn roots(&self) -> impl Iterator<Item = Id> {
-        let by_variable = self.values.iter().chain(&self.definitions).chain(&self.starts).chain(&self.followers).copied();
+        let by_variable =
+            self.values.iter().chain(&self.definitions).chain(&self.starts).chain(&self.followers).copied();
         by_variable.chain(self.writes.iter().map(|write| write.value))
     }
 
     pub fn replace_roots(&mut self, mut replace: impl FnMut(&mut Graph, Id) -> Id) {
-        let by_variable = self.values.iter_mut().chain(&mut self.definitions).chain(&mut self.starts).chain(&mut self.followers);
+        let by_variable =
+            self.values.iter_mut().chain(&mut self.definitions).chain(&mut self.starts).chain(&mut self.followers);
         for root in by_variable.chain(self.writes.iter_mut().map(|write| &mut write.value)) {
             *root = replace(&mut self.graph, *root);
         }

@@ -9,8 +9,9 @@ use crate::plan::FailureCode;
 
 impl<'b> Writer<'_, 'b> {
     /// Sets `failure` to the code of the first non-finite value, unless it holds a code already.
-    pub fn watch(&self, failure: Local, steps_done: Term<'b>, values: &[(VariableId, Term<'b>)]) {
-        let b = self.b;
+    pub fn watch(&self, site: &Site<'b>, failure: Local, steps_done: Term<'b>, values: &[(VariableId, Term<'b>)]) {
+        let (b, class) = (self.b, self.generator.equations.model.class(site.class));
+        let values: Vec<_> = values.iter().copied().filter(|&(id, _)| !class.variable(id).observes).collect();
         if values.is_empty() {
             return;
         }

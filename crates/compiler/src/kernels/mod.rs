@@ -154,7 +154,7 @@ impl<'a> Generator<'a> {
             for (k, variable) in class.variables.iter().enumerate() {
                 let checked = model.non_finite == NonFinite::Fails && equations.lifetimes[k] == Lifetime::Constant;
                 let value = checked.then(|| self.uniforms.at_start(id, equations.starts[k])).flatten();
-                if let Some(value) = value.filter(|value| !value.is_finite()) {
+                if let Some(value) = value.filter(|value| !value.is_finite() && !variable.observes) {
                     let problem = Problem::new(format!("`{}` is {value} from the start", variable.name));
                     problems.push(problem.at(variable.location.clone()));
                 }

@@ -49,7 +49,7 @@ impl Writer<'_, '_> {
         }
         if !stored.is_empty() {
             let failure = b.local(Type::I64);
-            self.watch(failure, b.constant(0_i64), &stored);
+            self.watch(&site, failure, b.constant(0_i64), &stored);
             self.report(&site, failure);
         }
     }

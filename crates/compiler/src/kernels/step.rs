@@ -137,7 +137,7 @@ impl<'b> Writer<'_, 'b> {
                 }
                 _ => None,
             });
-            self.watch(failure, step + 1, &changed.collect::<Vec<_>>());
+            self.watch(site, failure, step + 1, &changed.collect::<Vec<_>>());
         }
     }
 
