@@ -140,6 +140,7 @@ impl Adaptive {
             finals: self.finals(study, &outcome, &failed),
             exchange: None,
             timelines: vec![],
+            cell_values: crate::CellValues::default(),
         })
     }
 
@@ -253,7 +254,7 @@ fn demand<'a>(batch: &'a Batch, settings: &Settings) -> Demand<'a> {
     let (statements, width) = (statements(batch.kernels()), settings.cells as f64);
     let work = Work {
         steps: USUAL_STEPS,
-        // The code of a stage runs six times.
+        // The code of a stage runs seven times.
         operations_per_step: 3.0 * statements * width,
         launches_per_step: 0.0,
         rows: settings.rows.map_or(0.0, |rows| settings.length / rows.every),

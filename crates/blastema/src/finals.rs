@@ -12,7 +12,12 @@ use crate::Spread;
 /// What the plan must be able to read out.
 pub(crate) fn variables(study: &Study) -> Vec<(ClassId, VariableId)> {
     let probes = study.recorded.iter().flat_map(|recorded| &recorded.probes);
-    probes.map(|probe| (probe.class, probe.variable)).collect::<BTreeSet<_>>().into_iter().collect()
+    probes
+        .map(|probe| (probe.class, probe.variable))
+        .chain(crate::cell_tables::variables(study))
+        .collect::<BTreeSet<_>>()
+        .into_iter()
+        .collect()
 }
 
 pub(crate) fn measure(

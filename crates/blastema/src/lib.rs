@@ -18,6 +18,7 @@
 //! Expressions are walked recursively, so call this library from a thread with [`STACK_BYTES`] of stack.
 
 mod adaptive;
+mod cell_tables;
 mod csv;
 mod devices;
 mod durable;
@@ -45,6 +46,7 @@ pub use blastema_experiment::{
     Amount, Column, Equation, Formula, Given, Interval, Options, Purpose, Record, Study, method_named,
 };
 pub use blastema_model::Method;
+pub use cell_tables::CellValues;
 pub use devices::{DeviceChoice, DeviceRequest};
 pub use durable::Checkpoints;
 pub use flint::{BestJob, Headless, Sweep, SweepOutcome};

@@ -19,6 +19,9 @@ pub struct Outputs {
     pub summary: Option<Output>,
     /// For the timelines of a run that is [traced](crate::Cluster::traced).
     pub timelines: Option<PathBuf>,
+    pub measures: Option<Output>,
+    /// For the final state, from which another experiment can start.
+    pub state: Option<Output>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -47,23 +50,47 @@ pub fn run_to_files(
 ) -> Result<Summary, Error> {
     let mut problems = Problems::default();
     let purpose = if outputs.traces.is_some() { Purpose::Traces } else { Purpose::Summary };
+    let options = Options { keep_measures: outputs.measures.is_some(), keep_state: outputs.state.is_some(), ..options };
     let outputs = if device.cluster.ranks.leads() { outputs } else { &Outputs::default() };
     let mut targets = Targets::new(outputs, &mut problems);
     let timelines = outputs.timelines.as_ref().and_then(|path| problems.note(Destination::new(path)));
+    let [measures, state] = [&outputs.measures, &outputs.state].map(|output| {
+        let path = output.as_ref()?.path()?;
+        if path.extension().is_some_and(|extension| !extension.eq_ignore_ascii_case("csv")) {
+            problems.push(Problem::new(format!("`{}` can be written only as `.csv`", path.display())));
+        }
+        problems.note(Destination::new(path))
+    });
     let Some(job) = problems.note(Job::load(input, options, purpose)) else { return Err(problems.into()) };
     targets.units = job.units();
-    targets.check_distinct(job.inputs(), &timelines, &mut problems);
+    targets.check_distinct(job.inputs(), timelines.iter().chain(&measures).chain(&state), &mut problems);
     problems.or(())?;
     job.study().warnings.0.iter().for_each(|warning| on_event(Event::Warning(warning)));
 
     let titles = || job.study().columns.iter().map(|column| column.title.clone()).collect();
     let summary =
         targets.fill(outputs.traces.is_some().then(titles), on_event, |listener| job.run(device, listener))?;
+    if outputs.measures.is_some() {
+        write_whole(measures.as_ref(), |output| summary.cell_values.write_measures(job.study(), output))?;
+    }
+    if outputs.state.is_some() {
+        write_whole(state.as_ref(), |output| summary.cell_values.write_state(job.study(), output))?;
+    }
     if let Some(destination) = timelines {
         let written = destination.create().and_then(|file| write_trace(&summary.timelines, file));
         written.and_then(|()| destination.finish()).map_err(|error| cannot_write(&destination.shown, &error))?;
     }
     Ok(summary)
+}
+
+/// To standard output if there is no destination.
+fn write_whole(
+    destination: Option<&Destination>,
+    write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+) -> Result<(), Error> {
+    let Some(destination) = destination else { return write(&mut io::stdout().lock()).map_err(Error::Listener) };
+    let written = destination.create().and_then(|mut file| write(&mut file)).and_then(|()| destination.finish());
+    Ok(written.map_err(|error| cannot_write(&destination.shown, &error))?)
 }
 
 /// The outputs that every kind of run has, with their files checked.
@@ -115,7 +142,11 @@ impl<'a> Targets<'a> {
         let result = run(&mut recorder);
         let summary = recorder.finish(result).map_err(|error| match error {
             // A closed pipe is no longer harmless when it costs a file that was asked for.
-            Error::Listener(_) if self.summary.is_some() => Problem::new(error.to_string()).into(),
+            Error::Listener(_)
+                if self.summary.is_some() || self.outputs.measures.is_some() || self.outputs.state.is_some() =>
+            {
+                Problem::new(error.to_string()).into()
+            }
             error => error,
         })?;
         if let Some(destination) = &self.summary {

@@ -186,6 +186,8 @@ impl Job {
             finals,
             exchange: Exchanged::measure(plan, &simulation)?,
             timelines,
+            cell_values: crate::CellValues::read(&self.study, &mut simulation, &failed_cells)
+                .map_err(|error| self.explain(error))?,
         }))
     }
 

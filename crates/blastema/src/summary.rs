@@ -37,6 +37,9 @@ pub struct Summary {
     /// By rank; empty unless the run was [traced](crate::Cluster::traced).
     #[serde(skip)]
     pub timelines: Vec<Vec<Interval>>,
+    /// Empty unless the options ask to keep the measures or the state.
+    #[serde(skip)]
+    pub cell_values: crate::CellValues,
 }
 
 impl Summary {

@@ -5,7 +5,7 @@ use blastema_model::{Model, Operator, Role, Unit};
 
 use crate::{Amount, Given, Interval, Options};
 
-const RELATIVE_TOLERANCE: f64 = 1e-6;
+const RELATIVE_TOLERANCE: f64 = 1e-7;
 
 /// Below this, rounding makes larger errors than the method does.
 pub const FINEST_TOLERANCE: f64 = 1e-14;

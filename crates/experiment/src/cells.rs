@@ -24,10 +24,10 @@ pub(crate) struct Lattice {
 
 impl Cells {
     /// Anything that is wrong gets a harmless stand-in, so that the other checks can go on.
-    pub fn of(layout: &Layout, problems: &mut Problems) -> Self {
+    pub fn of(layout: &Layout, members: u64, problems: &mut Problems) -> Self {
         let tissue = match layout {
             Layout::Single => return Self { count: 1, lattice: None },
-            Layout::Population(size) => return Self { count: size.value.max(1), lattice: None },
+            Layout::Population(_) => return Self { count: members.max(1), lattice: None },
             Layout::Tissue(tissue) => tissue,
         };
         let sizes = tissue.shape.as_ref().map_or(&[][..], |shape| &shape.value);

@@ -9,7 +9,7 @@ use crate::draft::{Draft, Place, Subject};
 use crate::formula::KEYWORDS;
 use crate::lower::{BUILT_IN, Scope};
 
-static ONLY_MEMBER: Member = Member { title: String::new(), key: None, placement: 0, instance: 0 };
+pub(crate) static ONLY_MEMBER: Member = Member { title: String::new(), key: None, placement: 0, instance: 0 };
 
 impl<'a> Draft<'a> {
     /// Definitions may use one another in any order.

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use blastema_diagnostics::{Location, Problem};
 use blastema_model::Method;
 
-use crate::{Amount, Formula, RowValues};
+use crate::{Amount, Formula, Measure, Network, Population, RowValues};
 
 /// The key or option that gave a value.
 #[derive(Clone, Debug)]
@@ -33,6 +33,10 @@ pub struct Given<T> {
 }
 
 impl<T> Given<T> {
+    pub fn map<U>(self, change: impl FnOnce(T) -> U) -> Given<U> {
+        Given { value: change(self.value), origin: self.origin }
+    }
+
     /// A value from outside any file. Messages call it by `label`, such as `--step`.
     pub fn option(label: impl Into<String>, value: T) -> Self {
         Self { value, origin: Origin { location: None, label: label.into() } }
@@ -43,11 +47,19 @@ impl<T> Given<T> {
 #[derive(Clone, Debug, Default)]
 pub struct Experiment {
     pub model: Option<Given<PathBuf>>,
+    /// A saved state.
+    pub initial: Option<Given<PathBuf>>,
     pub layout: Layout,
+    pub network: Option<Network>,
+    /// NPY arrays, by name.
+    pub fields: Vec<(String, Given<PathBuf>)>,
     /// Each is as long as the population is large.
     pub rows: Vec<RowValues>,
     pub define: Vec<Equation>,
+    /// Variables to be 0. Without a name, the model's own stimulus.
+    pub stimuli_off: Vec<Given<Option<String>>>,
     pub stimuli: Vec<Stimulus>,
+    pub measures: Vec<Measure>,
     pub options: Options,
 }
 
@@ -62,6 +74,10 @@ pub struct Options {
     pub seed: Option<u64>,
     pub set: Vec<Equation>,
     pub record: Record,
+    /// Whether to read every cell's measures at the end.
+    pub keep_measures: bool,
+    /// Whether to read every cell's states at the end.
+    pub keep_state: bool,
 }
 
 impl Options {
@@ -77,6 +93,8 @@ impl Options {
             absolute_tolerance: other.absolute_tolerance.or(self.absolute_tolerance),
             seed: other.seed.or(self.seed),
             set: self.set.into_iter().chain(other.set).collect(),
+            keep_measures: self.keep_measures || other.keep_measures,
+            keep_state: self.keep_state || other.keep_state,
             record: Record {
                 variables: if record.variables.is_empty() { own.variables } else { record.variables },
                 interval: record.interval.or(own.interval),
@@ -98,7 +116,7 @@ pub struct Equation {
 pub enum Layout {
     #[default]
     Single,
-    Population(Given<u64>),
+    Population(Box<Population>),
     Tissue(Box<Tissue>),
 }
 
@@ -109,8 +127,18 @@ pub struct Tissue {
     pub shape: Option<Given<Vec<u64>>>,
     pub spacing: Option<Given<Amount>>,
     pub voltage: Option<Given<String>>,
-    /// One, or one for each size.
-    pub diffusivity: Option<Given<Vec<Amount>>>,
+    /// One, or one for each size; with fibres, along and across them.
+    pub diffusivity: Option<Given<Vec<Field>>>,
+    pub mask: Option<Given<Field>>,
+    /// A direction's components, or one array of them all.
+    pub fibres: Option<Given<Vec<Field>>>,
+}
+
+/// A number for each cell.
+#[derive(Clone, Debug)]
+pub enum Field {
+    Formula(Formula),
+    Array(PathBuf),
 }
 
 #[derive(Clone, Debug)]

@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 use std::ops::Range;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::sync::Arc;
 
@@ -130,6 +130,13 @@ impl<'a> Table<'a> {
         }
     }
 
+    /// The table's own values, in the order of the file.
+    pub fn entries(self) -> Vec<Item<'a>> {
+        let mut entries: Vec<_> = self.entries.iter().collect();
+        entries.sort_by_key(|(key, _)| key.span().start);
+        entries.into_iter().map(|(key, value)| self.document.item(key.get_ref(), value)).collect()
+    }
+
     /// All values in the order of the file. A name with dots may go unquoted, which TOML reads as nested tables.
     pub fn leaves(self) -> Vec<Item<'a>> {
         let (mut leaves, mut tables) = (Vec::new(), vec![(String::new(), self.entries)]);
@@ -210,6 +217,24 @@ impl<'a> Item<'a> {
 
     pub fn text(&self) -> Option<Given<String>> {
         self.value.as_str().map(|text| self.given(text.to_owned())).or_else(|| self.mismatch("text in quotes"))
+    }
+
+    pub fn entries(&self) -> Vec<Item<'a>> {
+        self.table().map(Table::entries).unwrap_or_default()
+    }
+
+    pub fn path(&self, folder: &Path) -> Option<Given<PathBuf>> {
+        Some(self.text()?.map(|path| folder.join(path)))
+    }
+
+    /// The value, if it is text. Nothing is reported.
+    pub fn as_text(&self) -> Option<&str> {
+        self.value.as_str()
+    }
+
+    /// A bare number, which may be infinite.
+    pub fn real(&self) -> Option<f64> {
+        self.number().filter(|number| !number.is_nan()).or_else(|| self.mismatch("a number, without a unit"))
     }
 
     pub fn flag(&self) -> Option<bool> {

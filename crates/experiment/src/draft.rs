@@ -1,32 +1,35 @@
 //! A model while an experiment is applied to it.
 //!
 //! Until [`crate::replicate`] runs, last of all, the classes' instances, columns and links are those of one cell,
-//! whereas [`Expr::Instance`] already counts through all cells.
+//! whereas [`Expr::Instance`] already counts through all cells. Data that differ between cells are the exception:
+//! their columns and links have their full length from the start.
 
 use std::collections::BTreeMap;
 
 use blastema_diagnostics::{Problem, Problems};
 use blastema_model::{
-    Class, ClassId, ColumnId, Expr, Member, NameIndex, Names, Operator, Probe, Role, Selection, Unit, Variable,
-    VariableId,
+    Class, ClassId, Expr, Member, NameIndex, Names, Operator, Probe, Role, Selection, Unit, Variable, VariableId,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use crate::Origin;
 use crate::cells::Cells;
-use crate::{Origin, RowValues};
+use crate::data::Datum;
 
 pub(crate) type Slot = (ClassId, VariableId);
 
 pub(crate) struct Draft<'a> {
     pub names: &'a Names,
     pub index: NameIndex<'a>,
-    pub classes: &'a mut [Class],
+    pub classes: &'a mut Vec<Class>,
     pub time_unit: &'a Unit,
     pub cells: Cells,
-    pub rows: &'a [RowValues],
     pub defined: FxHashMap<String, Subject<'a>>,
     /// The constants behind `cell.x` and its like, each made once in a class.
     pub geometry: FxHashMap<(ClassId, String), VariableId>,
+    pub data: Vec<Datum>,
+    /// For each state that is to be clamped: when, and to what.
+    pub clamps: BTreeMap<Slot, Vec<(Expr, Expr)>>,
     pub problems: Problems,
     pub warnings: Problems,
 }
@@ -171,15 +174,14 @@ impl<'a> Draft<'a> {
 
     /// `inside` in the instances that belong to `part`, and `outside` in the others of its class.
     pub fn within(&mut self, part: &Part, inside: Expr, outside: Expr) -> Expr {
-        let class = &mut self.classes[part.slot.0.index()];
+        let class = &self.classes[part.slot.0.index()];
         let belongs = match part.places.as_slice() {
             places if places.len() as u64 == class.instances => return inside,
             [place] => Operator::Equal.of([instance_in_cell(class.instances), (place.probe.instance as f64).into()]),
             places => {
                 let mut mask = vec![0.0; class.instances as usize];
                 places.iter().for_each(|place| mask[place.probe.instance as usize] = 1.0);
-                class.columns.push(mask);
-                Expr::Column(ColumnId(class.columns.len() as u32 - 1))
+                self.column(part.slot.0, mask)
             }
         };
         let belongs = self.constant(part.slot.0, "is selected", belongs);

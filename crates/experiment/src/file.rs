@@ -3,10 +3,14 @@
 use std::path::Path;
 
 use blastema_diagnostics::{Location, Problem, Problems};
+use blastema_model::Operator;
 
 use crate::document::{Document, Item, Table};
+use crate::measure::measures;
+use crate::pacing::Beats;
 use crate::{
-    Effect, Equation, Experiment, Given, Interval, Layout, Options, Record, Site, Stimulus, Tissue, method_named,
+    Effect, Equation, Experiment, Field, Formula, Interval, Layout, Network, Options, Population, Record, Site,
+    Stimulus, Tissue, method_named,
 };
 
 const FORMAT: u64 = 1;
@@ -53,11 +57,13 @@ fn experiment(mut root: Table, folder: &Path) -> Experiment {
         item.report(format!("this version of Blastema reads only format {FORMAT}"));
         return Experiment::default();
     }
-    let model = root.required("model").and_then(|item| item.text());
-    let model = model.map(|Given { value, origin }| Given { value: folder.join(value), origin });
+    let model = root.required("model").and_then(|item| item.path(folder));
     let mut options = root.optional("time").and_then(|item| item.table()).map(time).unwrap_or_default();
-    let (layout, cells_are_known) = layout(&mut root);
+    let (layout, cells_are_known) = layout(&mut root, folder);
     options.set = equations(root.optional("set"));
+    for region in root.optional("region").iter().flat_map(Item::list).filter_map(|item| item.table()) {
+        set_in_region(region, &mut options.set);
+    }
     let define = equations(root.optional("define"));
     let stimuli = root.optional("stimulus").map(|item| item.list()).unwrap_or_default();
     let stimuli = stimuli.iter().filter_map(|item| stimulus(item.table()?)).collect();
@@ -68,9 +74,57 @@ fn experiment(mut root: Table, folder: &Path) -> Experiment {
     if !cells_are_known {
         options.record.sites = None;
     }
-    root.unsupported(&["initial", "measure"]);
+    let network = root.optional("network").and_then(|item| {
+        if cells_are_known && !matches!(layout, Layout::Population(_)) {
+            item.report("a network joins the cells of a [population]; give that a `size`");
+        }
+        Network::read(item.table()?, folder).filter(|_| matches!(layout, Layout::Population(_)))
+    });
+    let fields = root.optional("fields").map(|item| item.entries()).unwrap_or_default();
+    let fields = fields.iter().filter_map(|item| Some((item.key.clone(), item.path(folder)?))).collect();
+    let initial = root.optional("initial").and_then(|item| item.path(folder));
+    let off = |item: Item| match item.as_text() {
+        Some(name) => Some(item.given(Some(name.to_owned()))),
+        None => item.flag()?.then(|| item.given(None)),
+    };
+    let stimuli_off = root.optional("stimulus_off").iter().flat_map(Item::list).filter_map(off).collect();
+
+    let mut experiment = Experiment {
+        model,
+        initial,
+        layout,
+        rows: vec![],
+        network,
+        fields,
+        define,
+        stimuli_off,
+        stimuli,
+        measures: vec![],
+        options,
+    };
+    let beats = root.optional("pacing").and_then(|item| Beats::read(item.table()?, &mut experiment));
+    if let Some(table) = root.optional("measure").and_then(|item| item.table()) {
+        experiment.measures = measures(table, beats.as_ref());
+    }
     root.finish();
-    Experiment { model, layout, rows: Vec::new(), define, stimuli, options }
+    experiment
+}
+
+/// Makes each of a region's values the first choice in its name's formula.
+fn set_in_region(mut table: Table, set: &mut Vec<Equation>) {
+    let condition = table.required("where").and_then(|item| item.numeric::<Formula>());
+    let own = equations(table.required("set"));
+    table.finish();
+    let Some(condition) = condition else { return };
+    for Equation { name, formula } in own {
+        let earlier = set.iter().position(|other| other.name == name).map(|position| set.remove(position));
+        let default = || Formula::Name { text: "default".into(), quoted: false };
+        let formula = formula.map(|inside| {
+            let outside = earlier.map_or_else(default, |earlier| earlier.formula.value);
+            Formula::Apply(Operator::Piecewise, vec![condition.value.clone(), inside, outside])
+        });
+        set.push(Equation { name, formula });
+    }
 }
 
 fn time(mut table: Table) -> Options {
@@ -87,44 +141,52 @@ fn time(mut table: Table) -> Options {
 }
 
 /// Also says whether the cells' number and places could be read.
-fn layout(root: &mut Table) -> (Layout, bool) {
+fn layout(root: &mut Table, folder: &Path) -> (Layout, bool) {
     let (population_item, tissue_item) = (root.optional("population"), root.optional("tissue"));
     if let (Some(_), Some(item)) = (&population_item, &tissue_item) {
         item.report("an experiment has either [population] or [tissue], not both");
     }
-    let size = population_item.as_ref().and_then(|item| population(item.table()?));
-    match (tissue_item.as_ref().and_then(Item::table).map(tissue), size) {
+    let population =
+        population_item.as_ref().and_then(|item| Population::read(item.table()?, item.given(()).origin, folder));
+    match (tissue_item.as_ref().and_then(Item::table).map(|table| tissue(table, folder)), population) {
         (Some(tissue), _) => {
             let complete = tissue.shape.is_some() && tissue.spacing.is_some();
             (Layout::Tissue(Box::new(tissue)), complete)
         }
-        (None, Some(size)) => (Layout::Population(size), true),
+        (None, Some(population)) => (Layout::Population(Box::new(population)), true),
         (None, None) => (Layout::Single, population_item.is_none() && tissue_item.is_none()),
     }
 }
 
-fn population(mut table: Table) -> Option<Given<u64>> {
-    let size = if table.unsupported(&["table", "grid"]) { table.optional("size") } else { table.required("size") };
-    table.finish();
-    size?.whole(1)
+fn field(item: &Item, folder: &Path) -> Option<Field> {
+    match item.as_text().filter(|text| text.to_lowercase().ends_with(".npy")) {
+        Some(path) => Some(Field::Array(folder.join(path))),
+        None => Some(Field::Formula(item.numeric()?.value)),
+    }
 }
 
-fn tissue(mut table: Table) -> Tissue {
+fn tissue(mut table: Table, folder: &Path) -> Tissue {
     let shape = table.required("shape").and_then(|item| {
         let sizes = item.each(|size| Some(size.whole(1)?.value))?;
         item.checked(if sizes.len() <= 3 { Ok(sizes) } else { Err(Problem::new("a tissue has at most three sizes")) })
     });
     let spacing = table.required("spacing").and_then(|item| item.numeric());
     let voltage = table.required("voltage").and_then(|item| item.text());
+    let mask = table.optional("mask").and_then(|item| Some(item.given(field(&item, folder)?)));
+    let fibres = table.optional("fibres");
     let diffusivity = table.required("diffusivity").and_then(|item| {
-        let values = item.each(|value| Some(value.numeric()?.value))?;
+        let values = item.each(|value| field(value, folder))?;
+        if fibres.is_some() {
+            let problem = Problem::new("with `fibres`, give two values: along them and across");
+            return item.checked(if values.len() == 2 { Ok(values) } else { Err(problem) });
+        }
         let axes = shape.as_ref().map_or(values.len(), |shape| shape.value.len());
         let problem = Problem::new(format!("expected one value, or one for each of the {axes} sizes of `shape`"));
         item.checked(if [1, axes].contains(&values.len()) { Ok(values) } else { Err(problem) })
     });
-    table.unsupported(&["mask"]);
+    let fibres = fibres.and_then(|item| Some(item.given(item.each(|value| field(value, folder))?)));
     table.finish();
-    Tissue { shape, spacing, voltage, diffusivity }
+    Tissue { shape, spacing, voltage, diffusivity, mask, fibres }
 }
 
 fn equations(item: Option<Item>) -> Vec<Equation> {

@@ -7,17 +7,27 @@
 mod adaptive;
 mod amount;
 mod cells;
+mod clamp;
+mod data;
 mod define;
 mod description;
 pub mod document;
 mod draft;
 mod file;
 mod formula;
+mod initial;
 mod lower;
+mod measure;
+mod medium;
+mod network;
+mod npy;
+mod pacing;
+mod population;
 mod record;
 mod replicate;
-mod rows;
+mod sampling;
 mod set;
+mod stencil;
 mod stimulus;
 mod study;
 mod timing;
@@ -25,12 +35,17 @@ mod tissue;
 
 pub use adaptive::{AdaptiveTiming, FINEST_TOLERANCE};
 pub use amount::Amount;
+pub use data::RowValues;
 pub use description::{
-    Effect, Equation, Experiment, Given, Interval, Layout, Options, Origin, Record, Site, Stimulus, Tissue,
+    Effect, Equation, Experiment, Field, Given, Interval, Layout, Options, Origin, Record, Site, Stimulus, Tissue,
     method_named,
 };
 pub use formula::Formula;
+pub use initial::STATE_FORMAT;
+pub use measure::{Kind, Measure, Measured};
+pub use network::Network;
+pub use population::{Entry, Label, Population};
 pub use record::{Column, Recorded};
-pub use rows::RowValues;
+pub use sampling::Law;
 pub use study::{Purpose, Study};
 pub use timing::Timing;

@@ -91,7 +91,7 @@ impl Draft<'_> {
             "false" => Ok(0.0.into()),
             _ => match self.subject(name) {
                 Ok(subject) => self.reach(&subject, scope.part),
-                Err(_) if name.starts_with("row.") => self.row_value(class, name),
+                Err(_) if name.starts_with("row.") || name.starts_with("field.") => self.datum(class, name, scope.unit),
                 Err(problem) if name.starts_with("cell.") || !name.contains('.') => {
                     Err(problem.suggest(name, BUILT_IN))
                 }

@@ -61,7 +61,7 @@ impl<'a> Draft<'a> {
         (subjects.into_iter().map(recorded).collect(), columns)
     }
 
-    fn listed(&self, roles: &[Role]) -> Vec<(String, Subject<'a>)> {
+    pub fn listed(&self, roles: &[Role]) -> Vec<(String, Subject<'a>)> {
         let has_role = |probe: Probe| roles.contains(&self.variable((probe.class, probe.variable)).role);
         let listed = self.names.listed().filter(|selection| has_role(selection.probe(&selection.members[0])));
         listed.map(|selection| (selection.quantity().title.clone(), selection.into())).collect()

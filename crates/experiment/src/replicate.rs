@@ -14,9 +14,15 @@ pub(crate) fn replicate(classes: &mut [Class], cells: u64, free_bytes: Option<u6
     check_size(classes, cells, free_bytes)?;
     let per_cell: Vec<u64> = classes.iter().map(|class| class.instances).collect();
     for class in classes {
+        let own = class.instances as usize;
         class.instances *= cells;
-        class.columns.iter_mut().for_each(|column| *column = column.repeat(cells as usize));
-        for feed in class.links.iter_mut().flat_map(|link| &mut link.feeds) {
+        class
+            .columns
+            .iter_mut()
+            .filter(|column| column.len() == own)
+            .for_each(|column| *column = column.repeat(cells as usize));
+        for feed in class.links.iter_mut().flat_map(|link| &mut link.feeds).filter(|feed| feed.starts.len() == own + 1)
+        {
             let shifted = |values: &[u32], stride: u32| -> Vec<u32> {
                 (0..cells as u32).flat_map(|cell| values.iter().map(move |value| value + cell * stride)).collect()
             };
@@ -28,8 +34,9 @@ pub(crate) fn replicate(classes: &mut [Class], cells: u64, free_bytes: Option<u6
     Ok(())
 }
 
+/// Those that are to be repeated.
 fn feeds(class: &Class) -> impl Iterator<Item = &Feed> {
-    class.links.iter().flat_map(|link| &link.feeds)
+    class.links.iter().flat_map(|link| &link.feeds).filter(|feed| feed.starts.len() as u64 == class.instances + 1)
 }
 
 fn check_size(classes: &[Class], cells: u64, free_bytes: Option<u64>) -> Result<(), Problem> {
@@ -49,7 +56,10 @@ fn check_size(classes: &[Class], cells: u64, free_bytes: Option<u64>) -> Result<
     if cells <= most.min(room(2 * table_bytes)) {
         return Ok(());
     }
-    let fitting = most.min(room(3 * table_bytes + state_bytes));
-    Err(Problem::new("there are too many cells for this machine's memory")
-        .help(format!("at most about {fitting} cells of this model would fit")))
+    Err(too_many(most.min(room(3 * table_bytes + state_bytes))))
+}
+
+pub(crate) fn too_many(fitting: u64) -> Problem {
+    Problem::new("there are too many cells for this machine's memory")
+        .help(format!("at most about {fitting} cells of this model would fit"))
 }

@@ -38,7 +38,14 @@ impl Draft<'_> {
             let (unit, default) = match (stimulus.effect, role == Role::State) {
                 (Effect::Value, false) => (subject.unit.clone(), Some(&own)),
                 (Effect::Rate, true) => (per(&subject.unit, self.time_unit), None),
-                (effect, _) => return self.problems.push(origin.blame(unsuitable(&subject.title, effect))),
+                (Effect::Value, true) => match self.check_clamp(part.slot, &subject.title, pacing.timing) {
+                    Ok(()) => (subject.unit.clone(), None),
+                    Err(problem) => return self.problems.push(origin.blame(problem)),
+                },
+                (Effect::Rate, false) => {
+                    let problem = Problem::new(format!("`{}` is not a state, so it has no rate", subject.title));
+                    return self.problems.push(origin.blame(problem.help("use `value`")));
+                }
             };
             let acts = self.acts(&name, stimulus, &part, pacing);
             let strength =
@@ -50,6 +57,10 @@ impl Draft<'_> {
             let acts = self.within(&part, acts, 0.0.into());
             if stimulus.effect == Effect::Rate {
                 self.add_to_rate(part.slot, Expr::select(acts, strength, 0.0.into()));
+                continue;
+            }
+            if role == Role::State {
+                self.clamps.entry(part.slot).or_default().push((acts, strength));
                 continue;
             }
             let variable = self.variable_mut(part.slot);
@@ -139,14 +150,6 @@ impl Draft<'_> {
             };
             found = slots.filter(follows).collect();
         }
-    }
-}
-
-fn unsuitable(title: &str, effect: Effect) -> Problem {
-    match effect {
-        Effect::Value => Problem::new(format!("`{title}` is a state, and clamping a state is not supported yet"))
-            .help("use `rate` to add to its derivative"),
-        Effect::Rate => Problem::new(format!("`{title}` is not a state, so it has no rate")).help("use `value`"),
     }
 }
 

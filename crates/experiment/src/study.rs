@@ -1,14 +1,18 @@
 //! Applies an experiment to a model.
 
-use blastema_diagnostics::Problems;
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use blastema_diagnostics::{Problem, Problems};
 use blastema_model::{Class, ClassId, Expr, Method, Model, NameIndex, Probe};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::cells::Cells;
 use crate::draft::{Draft, instance_in_cell};
-use crate::replicate::replicate;
+use crate::population::Members;
+use crate::replicate::{replicate, too_many};
 use crate::stimulus::Pacing;
-use crate::{Column, Experiment, Layout, Recorded, Timing};
+use crate::{Column, Equation, Experiment, Field, Formula, Given, Label, Layout, Measured, Origin, Recorded, Timing};
 
 /// What is wanted of a study.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,6 +35,11 @@ pub struct Study {
     pub timing: Timing,
     pub recorded: Vec<Recorded>,
     pub columns: Vec<Column>,
+    /// Empty unless the options ask to keep them, and so are the saved states.
+    pub measures: Vec<Measured>,
+    pub labels: Vec<Label>,
+    /// The states of cell 0.
+    pub saved: Vec<Column>,
     pub warnings: Problems,
 }
 
@@ -55,8 +64,18 @@ impl Experiment {
     /// `free_bytes` is the host's free memory, if known, which bounds the columns and links that cells repeat.
     pub fn apply(&self, mut model: Model, purpose: Purpose, free_bytes: Option<u64>) -> Result<Study, Problems> {
         let mut problems = Problems::default();
-        let cells = Cells::of(&self.layout, &mut problems);
-        let (count, coupled) = (cells.count, cells.lattice.is_some());
+        let Members { count, mut data, mut labels } = match &self.layout {
+            Layout::Population(population) => population.members(self.options.seed, &mut problems),
+            _ => Members::default(),
+        };
+        data.extend(self.rows.iter().map(Into::into));
+        let cells = Cells::of(&self.layout, count, &mut problems);
+        let (count, coupled) = (cells.count, cells.lattice.is_some() || self.network.is_some());
+        let fitting = self.most_cells(data.len(), free_bytes);
+        if let Some(origin) = self.size_origin().filter(|_| count > fitting) {
+            problems.push(origin.blame(too_many(fitting)));
+            return Err(problems);
+        }
         let timing = Timing::of(&model, &self.options, coupled, purpose != Purpose::Inspection, &mut problems);
         model.settings.seed = self.options.seed.or(model.settings.seed);
         if timing.method == Method::Adaptive {
@@ -73,29 +92,47 @@ impl Experiment {
             classes: &mut model.classes,
             time_unit: &model.time_unit,
             cells,
-            rows: &self.rows,
             defined: FxHashMap::default(),
             geometry: FxHashMap::default(),
+            data,
+            clamps: BTreeMap::new(),
             problems,
             warnings: Problems::default(),
         };
+        self.fields.iter().for_each(|(name, path)| draft.load_field(name, path));
+        if let Some(path) = &self.initial {
+            let started = draft.start_from(path);
+            draft.problems.note(started);
+        }
+        self.stimuli_off.iter().for_each(|name| draft.switch_off(name));
         draft.define(&self.define);
-        draft.set(&self.options.set);
-        let (voltage, size) = match &self.layout {
-            Layout::Single => (None, None),
-            Layout::Population(size) => (None, Some(&size.origin)),
-            Layout::Tissue(tissue) => (draft.couple(tissue, &timing), tissue.shape.as_ref().map(|shape| &shape.origin)),
+        draft.set(&self.settings(&draft));
+        let voltage = match &self.layout {
+            Layout::Tissue(tissue) => draft.couple(tissue, &timing),
+            _ => None,
         };
         let pacing = Pacing { timing: &timing, clock: model.clock, voltage, own_variables: &own_variables };
         (1..).zip(&self.stimuli).for_each(|(number, stimulus)| draft.stimulate(number, stimulus, &pacing));
+        pacing.voltage.iter().for_each(|voltage| draft.freeze_outside(voltage.places[0].slot()));
         if timing.method != Method::Adaptive {
             draft.classes.iter_mut().for_each(Class::sample_past_values);
         }
         let (recorded, columns) = draft.record(&self.options.record, purpose);
-        if let Some(origin) = size {
+        let saved = if self.options.keep_state { draft.states() } else { vec![] };
+        draft.apply_clamps(&timing);
+        let mut measures: Vec<Measured> =
+            self.measures.iter().flat_map(|measure| draft.measure(measure, &timing)).collect();
+        self.check_kept(&timing, &mut draft.problems);
+        measures.retain(|_| self.options.keep_measures);
+        for label in &mut labels {
+            if Label::RESERVED.contains(&label.title.as_str()) || measures.iter().any(|it| it.title == label.title) {
+                label.title.insert_str(0, "row.");
+            }
+        }
+        if let Some(origin) = self.size_origin() {
             let replicated = replicate(draft.classes, count, free_bytes);
-            if draft.note(origin, replicated).is_some() {
-                draft.fill_rows();
+            if let (Some(()), Some(network)) = (draft.note(origin, replicated), &self.network) {
+                draft.join(network);
             }
         }
 
@@ -105,7 +142,84 @@ impl Experiment {
             let mut seen = FxHashSet::default();
             list.0.retain(|problem| seen.insert(problem.clone()));
         }
-        problems.or(Study { model, cells: count, coupled, timing, recorded, columns, warnings })
+        problems.or(Study {
+            model,
+            cells: count,
+            coupled,
+            timing,
+            recorded,
+            columns,
+            measures,
+            labels,
+            saved,
+            warnings,
+        })
+    }
+
+    /// The files that applying it reads.
+    pub fn data_files(&self) -> Vec<PathBuf> {
+        let mut named = vec![self.initial.as_ref(), self.network.as_ref().map(|network| &network.edges)];
+        named.extend(self.fields.iter().map(|(_, path)| Some(path)));
+        let mut fields = Vec::new();
+        match &self.layout {
+            Layout::Single => {}
+            Layout::Population(population) => named.push(population.table.as_ref()),
+            Layout::Tissue(tissue) => {
+                fields.extend(tissue.diffusivity.iter().chain(&tissue.fibres).flat_map(|given| &given.value));
+                fields.extend(tissue.mask.iter().map(|mask| &mask.value));
+            }
+        }
+        let arrays =
+            fields.into_iter().filter_map(|field| if let Field::Array(path) = field { Some(path) } else { None });
+        named.into_iter().flatten().map(|path| &path.value).chain(arrays).cloned().collect()
+    }
+
+    fn size_origin(&self) -> Option<&Origin> {
+        match &self.layout {
+            Layout::Single => None,
+            Layout::Population(population) => Some(&population.origin),
+            Layout::Tissue(tissue) => tissue.shape.as_ref().map(|shape| &shape.origin),
+        }
+    }
+
+    /// How many cells the host has room for, going by the numbers that it holds for each at once.
+    fn most_cells(&self, data: usize, free_bytes: Option<u64>) -> u64 {
+        let coupling = match &self.layout {
+            Layout::Tissue(tissue) if tissue.fibres.is_some() => 50,
+            Layout::Tissue(tissue) if !tissue.is_even() => 14,
+            _ => 10 * usize::from(self.network.is_some()),
+        };
+        match 2 * (data + self.fields.len()) + coupling {
+            0 => u64::MAX,
+            numbers => (free_bytes.unwrap_or(u64::MAX) / (8 * numbers as u64)).min(i32::MAX as u64),
+        }
+    }
+
+    /// `[set]`, after the model's variables that a population's grid or draws name.
+    fn settings(&self, draft: &Draft) -> Vec<Equation> {
+        let Layout::Population(population) = &self.layout else { return self.options.set.clone() };
+        let is_open = |name: &&Given<String>| {
+            // A name with a dot that is not the model's is a slip, and is reported as one.
+            let is_the_models = name.value.contains('.') || draft.index.get(&name.value).is_some();
+            is_the_models && self.options.set.iter().all(|equation| equation.name != name.value)
+        };
+        let implied = population.names().filter(is_open).map(|name| Equation {
+            name: name.value.clone(),
+            formula: name.clone().map(|name| Formula::Name { text: format!("row.{name}"), quoted: true }),
+        });
+        implied.chain(self.options.set.iter().cloned()).collect()
+    }
+
+    fn check_kept(&self, timing: &Timing, problems: &mut Problems) {
+        if self.options.keep_measures && self.measures.is_empty() && problems.is_empty() {
+            problems.push(
+                Problem::new("there are no measures to write").help("list them under [measure] in an experiment"),
+            );
+        }
+        if self.options.keep_state && timing.method == Method::Adaptive {
+            let problem = Problem::new("saving the state is not supported with the method `adaptive`");
+            problems.push(problem.help("choose a fixed step and a method such as `rush-larsen`"));
+        }
     }
 }
 

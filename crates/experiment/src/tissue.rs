@@ -1,48 +1,79 @@
 //! `[tissue]`: diffusion of the voltage between the cells of a grid.
 
 use blastema_diagnostics::Problem;
-use blastema_model::{Expr, Method, Role};
+use blastema_model::{Expr, Method, Role, Unit};
 
-use crate::Tissue;
 use crate::amount::{millimetres, per};
-use crate::draft::{Draft, Subject};
+use crate::draft::{Draft, Slot, Subject};
 use crate::timing::Timing;
+use crate::{Amount, Field, Formula, Given, Tissue};
+
+impl Tissue {
+    /// Whether every cell is coupled alike, along the axes only.
+    pub(crate) fn is_even(&self) -> bool {
+        self.even_diffusivity().is_some()
+    }
+
+    fn even_diffusivity(&self) -> Option<Given<Vec<Amount>>> {
+        let given = self.diffusivity.as_ref().filter(|_| self.mask.is_none() && self.fibres.is_none())?;
+        let amounts = given.value.iter().map(|field| match field {
+            Field::Formula(Formula::Amount(amount)) => Some(amount.clone()),
+            _ => None,
+        });
+        Some(Given { value: amounts.collect::<Option<_>>()?, origin: given.origin.clone() })
+    }
+}
 
 impl<'a> Draft<'a> {
     /// Returns the voltage, unless something is wrong with it.
     pub fn couple(&mut self, tissue: &Tissue, timing: &Timing) -> Option<Subject<'a>> {
-        let lattice = self.cells.lattice?;
-        let unit = per(&millimetres(2), self.time_unit);
-        let mut couplings = Vec::new();
-        if let Some(given) = &tissue.diffusivity {
-            let values = given.value.iter().map(|amount| match amount.in_unit(&unit)? {
-                value if value < 0.0 => Err(Problem::new("it cannot be negative")),
-                value => Ok(value / (lattice.spacing * lattice.spacing)),
-            });
-            let values = self.note(&given.origin, values.collect::<Result<Vec<f64>, _>>()).unwrap_or_default();
-            let axes = (0..3u8).zip(values.into_iter().cycle());
-            couplings.extend(axes.filter(|(axis, _)| lattice.grid.shape[usize::from(*axis)] > 1));
-            let stability = check_stability(couplings.iter().map(|(_, coupling)| coupling).sum(), timing);
-            self.note(timing.step_origin.as_ref().unwrap_or(&given.origin), stability);
-        }
-
-        let name = tissue.voltage.as_ref()?;
+        let (lattice, name) = (self.cells.lattice?, tissue.voltage.as_ref()?);
         let voltage = self.target(&name.value).and_then(|subject| self.check_voltage(subject));
         let voltage = self.note(&name.origin, voltage)?;
-        let slot @ (class, variable) = voltage.places[0].slot();
-        let terms: Vec<Expr> = couplings
-            .into_iter()
-            .map(|(axis, coupling)| {
-                let difference = |forward| Expr::Neighbour { variable, axis, forward } - variable;
-                let name = format!("tissue.coupling_{}", char::from(b'x' + axis));
-                self.constant(class, name, coupling) * (difference(false) + difference(true))
-            })
-            .collect();
-        if let Some(diffusion) = terms.into_iter().reduce(|sum, term| sum + term) {
-            self.add_to_rate(slot, diffusion);
+        let (part, unit) = (voltage.parts().remove(0), per(&millimetres(2), self.time_unit));
+        let diffusion = match tissue.even_diffusivity() {
+            Some(given) => self.even_diffusion(&given, part.slot, &unit, timing),
+            None => self.uneven_diffusion(tissue, &part, &unit, timing),
+        };
+        if let Some(diffusion) = diffusion {
+            self.add_to_rate(part.slot, diffusion);
         }
-        self.classes[class.index()].grid = Some(lattice.grid);
+        self.classes[part.slot.0.index()].grid = Some(lattice.grid);
         Some(voltage)
+    }
+
+    fn even_diffusion(
+        &mut self,
+        given: &Given<Vec<Amount>>,
+        (class, variable): Slot,
+        unit: &Unit,
+        timing: &Timing,
+    ) -> Option<Expr> {
+        let lattice = self.cells.lattice?;
+        let values = given.value.iter().map(|amount| match amount.in_unit(unit)? {
+            value if value < 0.0 => Err(Problem::new("it cannot be negative")),
+            value => Ok(value / (lattice.spacing * lattice.spacing)),
+        });
+        let values = self.note(&given.origin, values.collect::<Result<Vec<f64>, _>>())?;
+        let axes = (0..3u8).zip(values.into_iter().cycle());
+        let couplings: Vec<_> = axes.filter(|(axis, _)| lattice.grid.shape[usize::from(*axis)] > 1).collect();
+        let stability = check_stability(couplings.iter().map(|(_, coupling)| coupling).sum(), timing);
+        self.note(timing.step_origin.as_ref().unwrap_or(&given.origin), stability);
+
+        let terms = couplings.into_iter().map(|(axis, coupling)| {
+            let difference = |forward| Expr::Neighbour { variable, axis, forward } - variable;
+            let name = format!("tissue.coupling_{}", char::from(b'x' + axis));
+            self.constant(class, name, coupling) * (difference(false) + difference(true))
+        });
+        terms.reduce(|sum, term| sum + term)
+    }
+
+    /// Keeps the voltage as it began outside the mask, whatever the cell or a stimulus would do.
+    pub fn freeze_outside(&mut self, voltage: Slot) {
+        if let Some(inside) = self.inside(voltage.0) {
+            let rate = &mut self.variable_mut(voltage).value;
+            *rate = Expr::select(inside, rate.clone(), 0.0.into());
+        }
     }
 
     fn check_voltage(&self, subject: Subject<'a>) -> Result<Subject<'a>, Problem> {
@@ -60,7 +91,7 @@ impl<'a> Draft<'a> {
 
 /// The checkerboard pattern decays at 4·Σ D/dx², and a method is stable while the step times that rate is within
 /// its reach along the negative real axis.
-fn check_stability(coupling: f64, timing: &Timing) -> Result<(), Problem> {
+pub(crate) fn check_stability(coupling: f64, timing: &Timing) -> Result<(), Problem> {
     let reach = if timing.method == Method::Rk4 { 2.785 } else { 2.0 };
     let largest = reach / (4.0 * coupling.abs()) * (1.0 + 1e-12);
     match timing.step {

@@ -146,7 +146,7 @@ impl Sweep {
         options.record.variables.extend(compared.clone().map(|(name, _)| Given::option("target data", name.clone())));
         let rows = task.parameters.iter().map(|it| RowValues { name: it.name.clone(), values: it.values.clone() });
         let experiment = Experiment {
-            layout: Layout::Population(Given::option("the number of jobs", task.jobs as u64)),
+            layout: Layout::Population(Box::new(Given::option("the number of jobs", task.jobs as u64).into())),
             rows: rows.collect(),
             options,
             ..Experiment::default()

@@ -28,6 +28,23 @@ fn the_wave_reaches_every_corner_and_runs_fastest_along_x() {
     assert!(arrivals.is_sorted_by(|a, b| a < b), "{arrivals:?}");
 }
 
+fn measures(name: &str) -> Outcome {
+    Outcome::of(Folder::new().command("run --measures -").arg(example(name)))
+}
+
+#[test]
+fn each_dose_lengthens_every_members_action_potential() {
+    let durations = measures("drug_block.toml").column(0);
+    assert!((0..80).all(|cell| durations[cell] > 250.0 && durations[cell] < durations[cell + 20]), "{durations:?}");
+}
+
+#[test]
+fn the_spike_keeps_going_round_the_ring() {
+    let ring = measures("network.toml");
+    assert!(ring.column(0).is_sorted_by(|a, b| a + 2.0 < *b), "{}", ring.stdout);
+    assert!(ring.column(1).iter().all(|spikes| *spikes >= 3.0), "{}", ring.stdout);
+}
+
 #[test]
 fn every_example_and_model_passes_check_without_a_warning() {
     let files = ["", "models"].into_iter().flat_map(|folder| example(folder).read_dir().unwrap());

@@ -6,7 +6,7 @@ use crate::{Folder, RAMP, ramp};
 fn every_problem_is_reported_in_one_pass_with_its_line() {
     let file = "model = 'ramp.cellml'\n[time]\nlenght = 1\nstep = '2 mV'\nmethod = 'eular'\n[set]\n'cell.kk' = 1\n\
                 'cell.x' = '1 +'\n'cell.loss' = 1\n'meter.V' = 1\n'cell.y' = 'cell.x'\n[record]\nvariables = [\n'cell.x',\n\
-                'V']\ncells = [1]\n[measure]\n";
+                'V']\ncells = [1]\n[measures]\n";
     let run = Folder::with(file).call("run e.toml").exits(1);
     assert_eq!(run.stderr.matches("error:").count(), 11, "{}", run.stderr);
     run.says("e.toml:3: unknown key `lenght` in [time]\n  help: did you mean `length`?")
@@ -19,7 +19,7 @@ fn every_problem_is_reported_in_one_pass_with_its_line() {
         .says("e.toml:11: `cell.y`: `cell.x` exists only in a [tissue]")
         .says("e.toml:15: `variables`: the model has no variable `V`\n  help: did you mean `cell.V`?")
         .says("e.toml:16: `cells`: there is no cell 1")
-        .says("e.toml:17: `measure`: this is not supported yet");
+        .says("e.toml:17: unknown key `measures`");
 }
 
 #[test]
@@ -36,13 +36,17 @@ fn wrong_experiments_are_refused_by_cause() {
         ("[define]\na = 'b'\nb = 'a'", "circular"),
         ("[define]\ntime = 1", "cannot be defined"),
         ("[population]\nsize = 2.5", "a whole number of at least 1"),
-        ("[population]\ntable = 'a.csv'", "`table`: this is not supported yet"),
+        ("[population]\ntable = 'a.csv'", "`table`: cannot read"),
+        ("[population]\nsize = 2\nrandom.a = { normal = [0, -1] }", "cannot be negative"),
+        ("[measure]\na = { peak = 'cell.V', mean = 'cell.V' }", "exactly one of"),
+        ("[measure]\na = { peak = 'cell.V', from = 1, to = 0.5 }", "`from` < `to`"),
+        ("[measure]\na = { apd = 'cell.x' }", "give the `threshold`"),
         ("[tissue]\nshape = [2]", "`spacing` is missing"),
         ("[tissue]\nshape = [2]\nspacing = 1\ndiffusivity = 1\nvoltage = 'cell.k'", "not a state"),
         ("[tissue]\nshape = [2]\nspacing = 1\ndiffusivity = [1, 1]\nvoltage = 'cell.V'", "one for each"),
         ("[[stimulus]]\nstart = 0\nduration = 1\nrate = 1", "without a [tissue]"),
         ("[[stimulus]]\nstart = 0\nduration = 1\nvalue = 1", "give either"),
-        ("[[stimulus]]\nstart = 0\nduration = 1\nvariable = 'cell.V'\nvalue = 1", "clamping"),
+        ("[[stimulus]]\nstart = 0\nduration = 1\nvariable = 'cell.k'\nrate = 1", "has no rate"),
         ("[[stimulus]]\nstart = 0\nduration = 1\nperiod = 0\nvariable = 'cell.V'\nrate = 1", "greater than 0"),
         ("[[record]]\nfile = 'a.csv'", "not supported yet"),
         ("[record]\nfrom = 2", "after the end"),
@@ -58,8 +62,8 @@ fn wrong_experiments_are_refused_by_cause() {
 #[test]
 fn a_run_asks_for_what_it_lacks_but_a_check_does_not() {
     let folder = Folder::new();
-    folder.call("run ramp.cellml").exits(1).says("choose euler, rk4 or rush-larsen").says("--step").says("--length");
-    ramp("", "--method adaptive").exits(1).says("not available yet");
+    folder.call("run ramp.cellml").exits(1).says("--length");
+    folder.call("run ramp.cellml --method euler").exits(1).says("--step").says("--length");
     ramp("", "--step -1").exits(1).says("--step: it cannot be negative");
     ramp("", "--step 1e-300").exits(1).says("too many steps");
     let listing = folder.call("check ramp.cellml").exits(0).stdout;

@@ -28,6 +28,8 @@ pub enum Command {
         #[command(flatten)]
         sharing: Sharing,
         #[command(flatten)]
+        tables: Tables,
+        #[command(flatten)]
         sweeping: Sweeping,
     },
     /// Convert a table of numbers between CSV and ISD
@@ -91,7 +93,7 @@ pub struct Input {
     /// adaptive (the default for uncoupled cells), euler, rk4 or rush-larsen
     #[arg(long, value_name = "M", value_parser = method_named)]
     method: Option<Method>,
-    /// The relative tolerance of the adaptive method [default: 1e-6]
+    /// The relative tolerance of the adaptive method [default: 1e-7]
     #[arg(long, value_name = "R", allow_negative_numbers = true)]
     rtol: Option<Amount>,
     /// Its absolute tolerance [default: rtol / 10000, or less if all states start below 1]
@@ -132,6 +134,29 @@ pub struct Execution {
     tolerance: Tolerance,
 }
 
+#[derive(Args)]
+pub struct Tables {
+    /// A CSV file with a row of the experiment's measures for each cell, or -; traces are then written only with -o
+    #[arg(long, value_name = "FILE")]
+    measures: Option<PathBuf>,
+    /// A CSV file for the final state, which an experiment can name as `initial`, or -; traces likewise
+    #[arg(long, value_name = "FILE")]
+    save_state: Option<PathBuf>,
+}
+
+impl Tables {
+    pub fn outputs(&self, run: &Execution) -> Outputs {
+        let (measures, state) = (self.measures.as_deref().map(output), self.save_state.as_deref().map(output));
+        let outputs = run.outputs();
+        let traces = outputs.traces.filter(|_| run.output.is_some() || measures.is_none() && state.is_none());
+        Outputs { traces, measures, state, ..outputs }
+    }
+}
+
+fn output(path: &std::path::Path) -> Output {
+    if path.as_os_str() == "-" { Output::Standard } else { Output::File(path.into()) }
+}
+
 fn equation(text: &str) -> Result<Equation, Problem> {
     let (name, formula) = text.split_once('=').ok_or_else(|| Problem::new("write it as NAME=EXPR"))?;
     let name = name.trim();
@@ -158,6 +183,7 @@ impl Input {
                 interval: given("--every", &self.every).map(Interval::Time).or(self.granularity.map(Interval::Steps)),
                 ..Record::default()
             },
+            ..Options::default()
         }
     }
 }
@@ -174,9 +200,7 @@ impl Execution {
     }
 
     pub fn outputs(&self) -> Outputs {
-        let output =
-            |path: &PathBuf| if path.as_os_str() == "-" { Output::Standard } else { Output::File(path.clone()) };
-        let traces = self.output.as_ref().map(output).or(self.summary.is_none().then_some(Output::Standard));
-        Outputs { traces, summary: self.summary.as_ref().map(output), timelines: None }
+        let traces = self.output.as_deref().map(output).or(self.summary.is_none().then_some(Output::Standard));
+        Outputs { traces, summary: self.summary.as_deref().map(output), ..Outputs::default() }
     }
 }

@@ -35,11 +35,14 @@ fn main() -> ExitCode {
 
 fn execute(command: Command) -> Result<ExitCode, Error> {
     match command {
-        Command::Run { input, run, sharing, sweeping } => as_rank(|ranks| {
+        Command::Run { input, run, sharing, tables, sweeping } => as_rank(|ranks| {
             let (mut device, outputs) =
-                (run.device(ranks)?, Outputs { timelines: sharing.trace.clone(), ..run.outputs() });
+                (run.device(ranks)?, Outputs { timelines: sharing.trace.clone(), ..tables.outputs(&run) });
             sharing.apply_to(&mut device.cluster);
             if let Some(sweep) = sweeping.of(&input.file, input.options()) {
+                if outputs.measures.is_some() || outputs.state.is_some() {
+                    return Err(blastema::Problem::new("measures and saved states are not supported in a sweep").into());
+                }
                 return flint::sweep(&sweep, &device, outputs).map(status);
             }
             let mut console = Console::for_run(&device, &outputs);

@@ -1,0 +1,85 @@
+//! Results with a row for each cell: the measures, and the saved state.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::{self, BufWriter, Write};
+
+use blastema_engine::{RunError, Simulation};
+use blastema_experiment::{Entry, STATE_FORMAT, Study};
+use blastema_model::{ClassId, Probe, VariableId};
+use rustc_hash::FxHashSet;
+
+use crate::csv::field;
+
+/// The final values that the study's [measures](Study::measures) and [saved states](Study::saved) ask for.
+#[derive(Clone, Debug, Default)]
+pub struct CellValues {
+    by_instance: BTreeMap<(ClassId, VariableId), Vec<f64>>,
+    failed: FxHashSet<u64>,
+}
+
+/// What the plan must be able to read out.
+pub(crate) fn variables(study: &Study) -> BTreeSet<(ClassId, VariableId)> {
+    let measured = study.measures.iter().flat_map(|measure| &measure.probes);
+    measured.chain(study.saved.iter().map(|state| &state.probe)).map(|probe| (probe.class, probe.variable)).collect()
+}
+
+impl CellValues {
+    pub(crate) fn read(study: &Study, simulation: &mut Simulation, failed: &FxHashSet<u64>) -> Result<Self, RunError> {
+        let mut by_instance = BTreeMap::new();
+        for (class, variable) in variables(study) {
+            let all: &mut Vec<f64> = by_instance.entry((class, variable)).or_default();
+            simulation.values(class, variable, |_, values| all.extend_from_slice(values))?;
+        }
+        Ok(Self { by_instance, failed: failed.clone() })
+    }
+
+    /// `probe` is in cell 0. There is no value in a cell that failed or never qualified.
+    pub fn get(&self, study: &Study, probe: Probe, cell: u64) -> Option<f64> {
+        let instance = cell * study.instances_per_cell(probe.class) + probe.instance;
+        let value = *self.by_instance.get(&(probe.class, probe.variable))?.get(instance as usize)?;
+        (!value.is_nan() && !self.failed.contains(&cell)).then_some(value)
+    }
+
+    pub(crate) fn write_measures(&self, study: &Study, output: &mut dyn Write) -> io::Result<()> {
+        let beats = study.measures.iter().filter(|measure| measure.per_beat).map(|measure| measure.probes.len()).max();
+        let titles = study.measures.iter().map(|measure| &measure.title).chain(study.labels.iter().map(|l| &l.title));
+        let mut output = BufWriter::new(output);
+        output.write_all(if beats.is_some() { b"index,beat" } else { b"index" })?;
+        titles.into_iter().try_for_each(|title| write!(output, ",{}", field(title)))?;
+        output.write_all(if self.failed.is_empty() { b"\n" } else { b",status\n" })?;
+        for (cell, beat) in (0..study.cells).flat_map(|cell| (0..beats.unwrap_or(1)).map(move |beat| (cell, beat))) {
+            write!(output, "{cell}")?;
+            beats.map_or(Ok(()), |_| write!(output, ",{beat}"))?;
+            for measure in &study.measures {
+                let probe = measure.probes.get(if measure.per_beat { beat } else { 0 });
+                write_number(&mut output, probe.and_then(|probe| self.get(study, *probe, cell)))?;
+            }
+            for label in &study.labels {
+                match label.of(cell) {
+                    Entry::Number(number) => write_number(&mut output, Some(number))?,
+                    Entry::Text(text) if text.parse::<f64>().is_ok() => write!(output, ",{text}")?,
+                    Entry::Text(text) => write!(output, ",{}", field(text))?,
+                }
+            }
+            let status = if self.failed.contains(&cell) { ",failed" } else { ",ok" };
+            writeln!(output, "{}", if self.failed.is_empty() { "" } else { status })?;
+        }
+        output.flush()
+    }
+
+    pub(crate) fn write_state(&self, study: &Study, output: &mut dyn Write) -> io::Result<()> {
+        let mut output = BufWriter::new(output);
+        output.write_all(STATE_FORMAT.as_bytes())?;
+        study.saved.iter().try_for_each(|state| write!(output, ",{}", field(&state.title)))?;
+        for cell in 0..study.cells {
+            write!(output, "\n{cell}")?;
+            study.saved.iter().try_for_each(|state| write_number(&mut output, self.get(study, state.probe, cell)))?;
+        }
+        writeln!(output).and_then(|()| output.flush())
+    }
+}
+
+fn write_number(output: &mut impl Write, number: Option<f64>) -> io::Result<()> {
+    output.write_all(b",")?;
+    number.map_or(Ok(()), |number| output.write_all(ryu::Buffer::new().format(number).as_bytes()))
+}

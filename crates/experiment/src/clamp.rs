@@ -1,0 +1,48 @@
+//! A stimulus that gives a state a `value`.
+//!
+//! The state becomes algebraic, so that it has the value exactly and from the first instant. A hidden state stands
+//! in between clamps; during one it is drawn to the value, and so carries on from there.
+
+use blastema_diagnostics::Problem;
+use blastema_model::{Expr, Method, Role, Variable};
+
+use crate::Timing;
+use crate::draft::{Draft, Slot, first_choice};
+
+impl Draft<'_> {
+    pub fn check_clamp(&self, slot: Slot, title: &str, timing: &Timing) -> Result<(), Problem> {
+        let mut diffuses = false;
+        self.variable(slot).value.visit(&mut |part| diffuses |= matches!(part, Expr::Neighbour { .. }));
+        match timing.method {
+            _ if diffuses => Err(Problem::new(format!("clamping `{title}`, which diffuses, is not supported"))),
+            Method::Adaptive => Err(Problem::new("clamping a state is not supported with the method `adaptive`")),
+            _ => Ok(()),
+        }
+    }
+
+    /// Comes after everything else that changes the states' rates.
+    pub fn apply_clamps(&mut self, timing: &Timing) {
+        for (slot @ (class, id), pulses) in std::mem::take(&mut self.clamps) {
+            let state = self.variable(slot).clone();
+            let (name, unit, location) = (state.name.clone(), state.unit.clone(), state.location.clone());
+            let free = self.add(class, Variable { max_delay: None, ..state });
+            for expr in self.classes[class.index()].expressions_mut() {
+                expr.edit(&mut |part| {
+                    if *part == Expr::Rate(id) {
+                        *part = Expr::Rate(free);
+                    }
+                });
+            }
+            let step = self.constant(class, "clamp.step", timing.step.unwrap_or(1.0));
+            let (mut value, mut rate) = (Expr::from(free), self.variable(slot).value.clone());
+            for (acts, held) in pulses {
+                rate = first_choice(acts.clone(), (held.clone() - free) / step.clone(), rate);
+                value = first_choice(acts, held, value);
+            }
+            self.variable_mut((class, free)).value = rate;
+            let max_delay = self.variable(slot).max_delay;
+            *self.variable_mut(slot) =
+                Variable { unit, location, max_delay, ..Variable::new(name, Role::Algebraic, value) };
+        }
+    }
+}

@@ -1,0 +1,98 @@
+//! NumPy's `.npy` arrays, as fields over a tissue.
+
+use std::path::PathBuf;
+
+use blastema_diagnostics::Problem;
+
+use crate::Given;
+use crate::data::read_bytes;
+
+/// The values with the last index running fastest. The array must have this shape, apart from leading sizes of 1.
+pub(crate) fn read(path: &Given<PathBuf>, shape: &[u64]) -> Result<Vec<f64>, Problem> {
+    parse(&read_bytes(path)?, shape).map_err(|problem| {
+        path.origin.blame(Problem { message: format!("`{}` {}", path.value.display(), problem.message), ..problem })
+    })
+}
+
+fn parse(bytes: &[u8], wanted: &[u64]) -> Result<Vec<f64>, Problem> {
+    let (Header { element, fortran_order, shape }, data) =
+        Header::split(bytes).ok_or_else(|| Problem::new("is not an NPY array").help("write it with `numpy.save`"))?;
+    let trimmed = |shape: &[u64]| shape.iter().copied().skip_while(|size| *size == 1).collect::<Vec<_>>();
+    if trimmed(&shape) != trimmed(wanted) {
+        return Err(Problem::new(format!("has the shape {shape:?}, not {wanted:?}")).help("arrays are [z, y, x]"));
+    }
+    let (kind, width) = match *element.as_bytes() {
+        [_, kind @ (b'b' | b'i' | b'u'), width @ (b'1' | b'2' | b'4' | b'8')]
+        | [_, kind @ b'f', width @ (b'4' | b'8')] => (kind, usize::from(width - b'0')),
+        _ => return Err(Problem::new(format!("holds `{element}`")).help("use booleans, integers, float32 or float64")),
+    };
+    if shape.iter().try_fold(width as u64, |bytes, size| bytes.checked_mul(*size)) != Some(data.len() as u64) {
+        return Err(Problem::new("is not as long as its header says"));
+    }
+    let number = |bytes: &[u8]| {
+        let append = |bits: u64, byte: &u8| bits << 8 | u64::from(*byte);
+        let bits = if element.starts_with('>') { bytes.iter().fold(0, append) } else { bytes.iter().rfold(0, append) };
+        match (kind, 64 - 8 * width) {
+            (b'f', 0) => f64::from_bits(bits),
+            (b'f', _) => f32::from_bits(bits as u32).into(),
+            (b'i', spare) => ((bits << spare).cast_signed() >> spare) as f64,
+            _ => bits as f64,
+        }
+    };
+    let stored_at = |index: usize| {
+        let reverse =
+            |(rest, at): (usize, usize), &size: &u64| (rest / size as usize, at * size as usize + rest % size as usize);
+        if fortran_order { shape.iter().rfold((index, 0), reverse).1 } else { index }
+    };
+    Ok((0..data.len() / width).map(|index| number(&data[stored_at(index) * width..][..width])).collect())
+}
+
+struct Header<'a> {
+    element: &'a str,
+    fortran_order: bool,
+    shape: Vec<u64>,
+}
+
+impl<'a> Header<'a> {
+    fn split(bytes: &'a [u8]) -> Option<(Self, &'a [u8])> {
+        let (length, rest) = match bytes.strip_prefix(b"\x93NUMPY")? {
+            [1, _, a, b, rest @ ..] => (u32::from_le_bytes([*a, *b, 0, 0]), rest),
+            [2 | 3, _, a, b, c, d, rest @ ..] => (u32::from_le_bytes([*a, *b, *c, *d]), rest),
+            _ => return None,
+        };
+        let (text, data) = rest.split_at_checked(length as usize)?;
+        let text = std::str::from_utf8(text).ok()?;
+        let after = |key: &str| Some(text.split_once(key)?.1.split_once(':')?.1.trim_start());
+        let sizes = after("shape")?.strip_prefix('(')?.split_once(')')?.0.split(',').map(str::trim);
+        let header = Self {
+            element: after("descr")?.split(['\'', '"']).nth(1)?,
+            fortran_order: after("fortran_order")?.starts_with("True"),
+            shape: sizes.filter(|size| !size.is_empty()).map(|size| size.parse().ok()).collect::<Option<_>>()?,
+        };
+        Some((header, data))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::parse;
+
+    fn array(element: &str, fortran_order: &str, data: &[u8]) -> Vec<u8> {
+        let header = format!("{{'descr': '{element}', 'fortran_order': {fortran_order}, 'shape': (2, 3), }}\n");
+        [b"\x93NUMPY\x01\x00", &[header.len() as u8, 0][..], header.as_bytes(), data].concat()
+    }
+
+    #[test]
+    fn reads_every_order_of_bytes_and_indices() {
+        let expected = [1.0, -2.0, 3.0, 4.0, 5.0, 6.0];
+        for bytes in [
+            array("<f8", "False", &expected.map(f64::to_le_bytes).concat()),
+            array(">f4", "False", &expected.map(|value| (value as f32).to_be_bytes()).concat()),
+            array("<i2", "True", &[1, 4, -2, 5, 3, 6].map(i16::to_le_bytes).concat()),
+        ] {
+            assert_eq!(parse(&bytes, &[1, 2, 3]).unwrap(), expected);
+            assert!(parse(&bytes, &[3, 2]).unwrap_err().message.contains("[2, 3], not [3, 2]"));
+            assert!((0..bytes.len()).all(|length| parse(&bytes[..length], &[2, 3]).is_err()));
+        }
+    }
+}

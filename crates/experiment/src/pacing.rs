@@ -1,0 +1,118 @@
+//! `[pacing]` and `stimulus_off`: regular beats in the place of the model's own.
+
+use blastema_diagnostics::Problem;
+use blastema_model::{Expr, Role};
+use rustc_hash::FxHashSet;
+
+use crate::document::Table;
+use crate::draft::{Draft, Slot, Subject};
+use crate::{Amount, Effect, Experiment, Formula, Given, Stimulus};
+
+/// The rhythm from which the length, the first row and the measures' windows follow.
+pub(crate) struct Beats {
+    period: Given<Amount>,
+    /// How many come before anything is recorded or measured.
+    pub before: u64,
+}
+
+impl Beats {
+    pub fn time(&self, beats: u64) -> Given<Amount> {
+        self.period.clone().map(|period| Amount { number: period.number * beats as f64, ..period })
+    }
+
+    /// Reads `[pacing]`, and fills in what the experiment leaves open.
+    pub fn read(mut table: Table, experiment: &mut Experiment) -> Option<Self> {
+        let period = table.required("period").and_then(|item| item.numeric::<Amount>());
+        let mut whole = |key, least| table.optional(key).and_then(|item| item.whole(least)).map(|given| given.value);
+        let (before, after) = (whole("prepace", 0).unwrap_or(0), whole("beats", 1).unwrap_or(1));
+        let variable = table.required("variable").and_then(|item| item.text());
+        let strength = table.required("value").and_then(|item| item.numeric());
+        let duration = table.required("duration").and_then(|item| item.numeric());
+        let start = table.optional("start").and_then(|item| item.numeric());
+        let region = table.optional("where").and_then(|item| item.numeric());
+        table.finish();
+
+        let beats = Self { period: period?, before };
+        experiment.options.length.get_or_insert_with(|| beats.time(before.saturating_add(after)));
+        experiment.options.record.from.get_or_insert_with(|| beats.time(before));
+        let variable = variable?;
+        experiment.stimuli_off.push(variable.clone().map(Some));
+        let stimulus = Stimulus {
+            start: start.unwrap_or_else(|| beats.time(0).map(Formula::Amount)),
+            duration: duration?,
+            period: Some(beats.time(1).map(Formula::Amount)),
+            count: None,
+            region,
+            variable: Some(variable),
+            effect: Effect::Value,
+            strength: strength?,
+        };
+        experiment.stimuli.insert(0, stimulus);
+        Some(beats)
+    }
+}
+
+impl<'a> Draft<'a> {
+    /// Makes the named variable 0, or else the model's own stimulus.
+    pub fn switch_off(&mut self, Given { value: name, origin }: &Given<Option<String>>) {
+        let subject = name.as_ref().map_or_else(|| self.own_stimulus(), |name| self.target(name));
+        let Some(subject) = self.note(origin, subject) else { return };
+        if name.is_none() && !is_called_stimulus(&subject) {
+            let message = format!("`{}` is taken for the stimulus, as it follows time alone", subject.title);
+            self.warnings.push(origin.blame(Problem::new(message).help("name it here to confirm that")));
+        }
+        for part in subject.parts() {
+            let variable = self.variable(part.slot).clone();
+            if matches!(variable.role, Role::State | Role::Implicit) {
+                let message = format!("`{}` is solved for, so it is no stimulus current", subject.title);
+                return self.problems.push(origin.problem(message));
+            }
+            let value = self.within(&part, 0.0.into(), variable.value);
+            let initial = variable.initial.map(|initial| self.within(&part, 0.0.into(), initial));
+            let variable = self.variable_mut(part.slot);
+            (variable.value, variable.initial) = (value, initial);
+        }
+    }
+
+    /// The end of the chain of variables that follow time but no state. Of several, the one with a telling name.
+    fn own_stimulus(&self) -> Result<Subject<'a>, Problem> {
+        let slot = |subject: &Subject| subject.places[0].slot();
+        let mut found: Vec<Subject> = self.names.listed().map(Subject::from).collect();
+        found.retain(|subject| self.follows_time_alone(slot(subject)));
+        let reads = |subject| self.reads(slot(subject).0, &self.variable(slot(subject)).value);
+        let inner: FxHashSet<Slot> = found.iter().flat_map(reads).collect();
+        found.retain(|subject| !inner.contains(&slot(subject)));
+        if found.iter().any(is_called_stimulus) {
+            found.retain(is_called_stimulus);
+        }
+        match &found[..] {
+            [only] => Ok(only.clone()),
+            [] => Err(Problem::new("the model has no variable that follows time alone, as a stimulus does")
+                .help("if it has a stimulus current, give its name here")),
+            [first, second, ..] => {
+                Err(Problem::new(format!("both `{}` and `{}` may be the stimulus", first.title, second.title))
+                    .help("give its name here, or a list of names"))
+            }
+        }
+    }
+
+    fn follows_time_alone(&self, slot: Slot) -> bool {
+        let (mut pending, mut seen, mut timed) = (vec![slot], FxHashSet::default(), false);
+        while let Some(slot) = pending.pop() {
+            let variable = self.variable(slot);
+            match variable.role {
+                Role::State | Role::Implicit => return false,
+                // Time itself may have a name.
+                _ if seen.is_empty() && variable.value == Expr::Time => return false,
+                Role::Constant => continue,
+                Role::Algebraic | Role::Input => variable.value.visit(&mut |part| timed |= *part == Expr::Time),
+            }
+            pending.extend(self.reads(slot.0, &variable.value).into_iter().filter(|read| seen.insert(*read)));
+        }
+        timed
+    }
+}
+
+fn is_called_stimulus(subject: &Subject) -> bool {
+    subject.title.to_lowercase().contains("stim")
+}

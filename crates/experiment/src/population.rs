@@ -1,0 +1,208 @@
+//! `[population]`: the rows of a table, crossed with a grid, crossed with `size` members that may be drawn at random.
+
+use std::path::{Path, PathBuf};
+
+use blastema_diagnostics::{Location, Problem, Problems};
+use blastema_formats::table::Text;
+
+use crate::data::{Datum, read_table};
+use crate::document::{Item, Table};
+use crate::sampling::{Law, shares};
+use crate::{Given, Origin};
+
+/// The values along one axis are held on the host.
+const LONGEST_AXIS: u64 = 100_000_000;
+
+#[derive(Clone, Debug)]
+pub struct Population {
+    pub origin: Origin,
+    pub size: u64,
+    pub table: Option<Given<PathBuf>>,
+    /// What stands in for a missing value in the named column or, without a name, in any.
+    pub missing: Vec<(Option<Given<String>>, f64)>,
+    pub grid: Vec<(Given<String>, Vec<f64>)>,
+    pub random: Vec<(Given<String>, Law, [f64; 2])>,
+    pub latin: bool,
+    pub seed: Option<u64>,
+}
+
+/// A column that says which member of a population a cell is.
+#[derive(Clone, Debug)]
+pub struct Label {
+    pub title: String,
+    entries: Entries,
+    stride: u64,
+}
+
+#[derive(Clone, Debug)]
+enum Entries {
+    Texts(Vec<String>),
+    Numbers(Vec<f64>),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Entry<'a> {
+    Text(&'a str),
+    Number(f64),
+}
+
+impl Label {
+    /// The columns that every table of measures may have.
+    pub(crate) const RESERVED: [&'static str; 3] = ["index", "beat", "status"];
+
+    pub fn of(&self, cell: u64) -> Entry<'_> {
+        let position = (cell / self.stride) as usize;
+        match &self.entries {
+            Entries::Texts(texts) => Entry::Text(&texts[position % texts.len()]),
+            Entries::Numbers(numbers) => Entry::Number(numbers[position % numbers.len()]),
+        }
+    }
+}
+
+/// A population with its table read and its draws made.
+#[derive(Default)]
+pub(crate) struct Members {
+    pub count: u64,
+    pub data: Vec<Datum>,
+    pub labels: Vec<Label>,
+}
+
+impl From<Given<u64>> for Population {
+    /// So many plain copies.
+    fn from(Given { value: size, origin }: Given<u64>) -> Self {
+        Self { origin, size, table: None, missing: vec![], grid: vec![], random: vec![], latin: false, seed: None }
+    }
+}
+
+impl Population {
+    pub(crate) fn read(mut table: Table, origin: Origin, folder: &Path) -> Option<Self> {
+        let file = table.optional("table");
+        let (grid, random) = (table.optional("grid"), table.optional("random"));
+        let sized = random.is_some() || file.is_none() && grid.is_none();
+        let size = if sized { table.required("size") } else { table.optional("size") };
+        let size = size.map(|item| {
+            let size = item.whole(1)?.value;
+            let problem = || Problem::new(format!("at most {LONGEST_AXIS} members can be drawn"));
+            item.checked((random.is_none() || size <= LONGEST_AXIS).then_some(size).ok_or_else(problem))
+        });
+        let name = |item: &Item| item.given(item.key.clone());
+        let missing = match table.optional("missing") {
+            Some(item) if item.is_table() => {
+                item.entries().iter().filter_map(|item| Some((Some(name(item)), item.real()?))).collect()
+            }
+            item => item.and_then(|item| Some((None, item.real()?))).into_iter().collect(),
+        };
+        let grid = grid.iter().flat_map(Item::entries).map(|item| (name(&item), axis(&item).unwrap_or(vec![0.0])));
+        let random = random.iter().flat_map(Item::entries).map(|item| {
+            let (law, parameters) = law(&item).unwrap_or((Law::Uniform, [0.0; 2]));
+            (name(&item), law, parameters)
+        });
+        let (grid, random) = (grid.collect(), random.collect());
+        let latin = table.optional("latin_hypercube").and_then(|item| item.flag()).unwrap_or(false);
+        let seed = table.optional("seed").and_then(|item| item.whole(0)).map(|seed| seed.value);
+        table.finish();
+        let size = size.map_or((!sized).then_some(1), |size| size.map(|size| size.value))?;
+        Some(Self { origin, size, table: file.and_then(|item| item.path(folder)), missing, grid, random, latin, seed })
+    }
+
+    /// The names that the grid and the draws give values to.
+    pub(crate) fn names(&self) -> impl Iterator<Item = &Given<String>> {
+        self.grid.iter().map(|(name, _)| name).chain(self.random.iter().map(|(name, ..)| name))
+    }
+
+    pub(crate) fn members(&self, seed: Option<u64>, problems: &mut Problems) -> Members {
+        let mut members = Members { count: self.size, ..Members::default() };
+        for (name, law, parameters) in self.random.iter().rev() {
+            let shares = shares(seed.or(self.seed).unwrap_or(0), &name.value, self.size as u32, self.latin);
+            members.add_numbers(&name.value, shares.into_iter().map(|p| law.quantile(*parameters, p)).collect(), 1);
+        }
+        for (name, values) in self.grid.iter().rev() {
+            members.add_numbers(&name.value, values.clone(), members.count);
+            members.count = members.count.saturating_mul(values.len() as u64);
+        }
+        if let Some((path, table)) = self.table.as_ref().and_then(|path| Some((path, problems.note(read_table(path))?)))
+        {
+            let names = || table.headings.iter().map(|heading| &heading.name);
+            for name in self.missing.iter().filter_map(|(name, _)| name.as_ref()) {
+                if names().all(|known| *known != name.value) {
+                    problems.push(name.origin.problem("the table has no such column").suggest(&name.value, names()));
+                }
+            }
+            for (column, heading) in table.headings.iter().enumerate().rev() {
+                let (name, unit, stride) = (&heading.name, heading.unit.clone(), members.count);
+                let title = if unit.is_empty() { name.clone() } else { format!("{name} ({unit})") };
+                let text = |row: &blastema_formats::table::Row| match table.number(row, column) {
+                    // A decimal comma would make it text in the measures.
+                    Ok(number) if row.cells[column].contains(',') => number.to_string(),
+                    _ => row.cells[column].clone(),
+                };
+                members.labels.push(Label {
+                    title,
+                    entries: Entries::Texts(table.rows.iter().map(text).collect()),
+                    stride,
+                });
+                let values = self.numbers(&table, column, &path.value);
+                members.data.push(Datum { name: format!("row.{name}"), unit, values, stride });
+            }
+            members.count = members.count.saturating_mul(table.rows.len() as u64);
+        }
+        members.labels.reverse();
+        members
+    }
+
+    fn numbers(&self, table: &Text, column: usize, path: &Path) -> Result<Vec<f64>, Problem> {
+        let name = &table.headings[column].name;
+        let rule = self.missing.iter().find(|(own, _)| own.as_ref().is_none_or(|own| own.value == *name));
+        let numbers = table.rows.iter().map(|row| {
+            if !["", "na", "n/a", "#n/a", "nan"].iter().any(|gap| row.cells[column].eq_ignore_ascii_case(gap)) {
+                return table.number(row, column);
+            }
+            rule.map(|(_, value)| *value).ok_or_else(|| {
+                let help = format!("say under [population] what stands in for it, as in `missing = {{ {name} = 0 }}`");
+                let location = Location { file: path.into(), line: row.line };
+                Problem::new(format!("a value of `{name}` is missing")).help(help).at(location)
+            })
+        });
+        numbers.collect()
+    }
+}
+
+impl Members {
+    fn add_numbers(&mut self, name: &str, values: Vec<f64>, stride: u64) {
+        self.labels.push(Label { title: name.to_owned(), entries: Entries::Numbers(values.clone()), stride });
+        self.data.push(Datum { name: format!("row.{name}"), unit: String::new(), values: Ok(values), stride });
+    }
+}
+
+/// A list of numbers, or evenly spaced ones with both ends.
+fn axis(item: &Item) -> Option<Vec<f64>> {
+    if !item.is_table() {
+        return item.each(Item::real);
+    }
+    let mut table = item.table()?;
+    let [from, to] = ["from", "to"].map(|key| table.required(key).and_then(|item| item.real()));
+    let count = table.required("count").and_then(|item| item.whole(2));
+    let law =
+        if table.optional("log").and_then(|item| item.flag()) == Some(true) { Law::LogUniform } else { Law::Uniform };
+    table.finish();
+    let (from, to, last) = (from?, to?, count?.value - 1);
+    let too_long = (last >= LONGEST_AXIS).then_some("the `count` is too large");
+    if let Some(objection) = law.objection([from.min(to), from.max(to)]).or(too_long) {
+        item.report(objection);
+        return None;
+    }
+    Some((0..last).map(|k| law.quantile([from, to], k as f64 / last as f64)).chain([to]).collect())
+}
+
+fn law(item: &Item) -> Option<(Law, [f64; 2])> {
+    let mut table = item.table()?;
+    let named: Vec<_> = Law::ALL.iter().filter_map(|&(key, law)| Some((table.optional(key)?, law))).collect();
+    table.finish();
+    let [(numbers, law)] = &named[..] else {
+        item.report(format!("give exactly one of {}", Law::ALL.map(|(key, _)| key).join(", ")));
+        return None;
+    };
+    let pair = <[f64; 2]>::try_from(numbers.each(Item::real)?).map_err(|_| "expected two numbers");
+    let pair = pair.and_then(|pair| law.objection(pair).map_or(Ok(pair), Err));
+    Some((*law, numbers.checked(pair.map_err(Problem::new))?.value))
+}
