@@ -101,6 +101,7 @@ def cases() -> Iterator[Case]:
         yield Case(program, f"{survivor} --spares 1 --checkpoint-every 2", ("takes over from worker 1",), kills=True)
     yield Case("tour", "--redundancy 2 --spares 1 --checkpoint-every 1", ("takes over",), kills=True)
     yield Case("tour", "--servers local+local")
+    yield Case("driver_calls", "--spares 1", ("takes over",), kills=True)
     yield Case("mistakes", "--redundancy 2")
     yield Case("atomics", "--redundancy 2 --checkpoint-every 4", ("not deterministic", "allocation 2 "), "stopped")
     yield Case("atomics", "--redundancy 2 --checkpoint-every 4 --mode outputs")
@@ -111,7 +112,7 @@ def cases() -> Iterator[Case]:
 def complaint(case: Case, outcome: Outcome, native: Outcome) -> str | None:
     is_same = (outcome.status, outcome.output) == (native.status, native.output)
     if native.status not in (0, 7) or not native.output or "WRONG" in native.output:
-        return f"the native run failed: {native}"
+        return f"the native run failed with status {native.status}:\n{native.output[-500:]}{native.errors[-500:]}"
     if outcome.status < 0:
         return "it did not end"
     if case.expected == "same" and not is_same:

@@ -1,4 +1,5 @@
-// Makes mistakes, prints what CUDA says to each, and ends with status 7.
+// Makes mistakes, prints what CUDA says to each, and ends with status 7. With an argument, it also asks for managed
+// memory, and resets the device at the end.
 #include "common.h"
 
 __global__ void store(long *place) { *place = 1; }
@@ -26,5 +27,10 @@ int main(int argument_count, char **) {
     std::printf("%s\n", cudaGetErrorString(cudaDeviceSynchronize()));
     SHOW(cudaMalloc(&other, 8));
     SHOW(cudaGetLastError());
+    if (argument_count > 1) {
+        SHOW(cudaDeviceReset());
+        store<<<1, 1>>>(to_device(std::vector<long>(1)));
+        SHOW(cudaDeviceSynchronize());
+    }
     return 7;
 }

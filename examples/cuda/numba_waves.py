@@ -9,6 +9,8 @@ import numpy as np
 from numba import cuda
 
 POINTS = 1 << 16
+# numba-cuda 0.30 still uses this name, which NumPy 2.5 dropped.
+vars(np).setdefault("row_stack", np.vstack)
 
 
 @cuda.jit

@@ -207,6 +207,14 @@ fn the_runtimes_services_work_on_several_gpus_and_after_a_takeover() {
 
 #[test]
 #[ignore = "needs nvcc and g++"]
+fn the_drivers_own_forms_work() {
+    let expected = "plane: 9 10 13 14\nvolume: 12 13 20 21\nfills: 7 7 65537 3 7 7 6 7\n\
+                    launches: 308 209 110 11\nstart: right\n";
+    gives(Program::build("driver_calls").run_and_kill("--spares 1"), expected, "takes over");
+}
+
+#[test]
+#[ignore = "needs nvcc and g++"]
 fn a_client_without_a_driver_uses_a_server() {
     let program = Program::build("list");
     assert_eq!(program.0.call("credentials keys").status, Some(0));
@@ -244,7 +252,7 @@ fn a_programs_own_errors_reach_it() {
     let program = Program::build("mistakes");
     let expected = "MemoryAllocation MemoryAllocation cudaSuccess InvalidDevice InvalidValue InvalidValue \
                     InvalidSymbol InvalidValue InvalidValue InvalidValue NotSupported cudaSuccess \
-                    encountered IllegalAddress IllegalAddress";
+                    encountered IllegalAddress IllegalAddress cudaSuccess cudaSuccess";
     for workers in ["", "--spares 1", "--redundancy 2 --spares 1"] {
         let Outcome { status, stdout, stderr } = program.run(&format!("{workers} -- ./program managed"));
         let last_words = stdout.lines().map(|line| line.rsplit(' ').next().unwrap().trim_start_matches("cudaError"));

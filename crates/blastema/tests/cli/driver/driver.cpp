@@ -247,9 +247,9 @@ CUresult cuLaunchKernel(CUfunction function, unsigned x, unsigned y, unsigned z,
     return OK;
 }
 
-CUresult cuLaunchCooperativeKernel(CUfunction, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,
-                                   CUstream, void **) {
-    return CUDA_ERROR_NOT_SUPPORTED;
+CUresult cuLaunchCooperativeKernel(CUfunction function, unsigned x, unsigned y, unsigned z, unsigned i, unsigned j,
+                                   unsigned k, unsigned shared, CUstream stream, void **arguments) {
+    return cuLaunchKernel(function, x, y, z, i, j, k, shared, stream, arguments, nullptr);
 }
 
 CUresult cuStreamCreate(CUstream *, unsigned) { return OK; }
