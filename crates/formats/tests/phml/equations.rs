@@ -88,7 +88,7 @@ fn a_delay_that_closes_a_loop_starts_at_zero() {
 
 #[test]
 fn quantities_without_values_do_no_harm_unless_used() {
-    let vector = constant("v", "0").with("<dimension type='vector'><col>3</col></dimension>");
+    let vector = quantity("static-parameter", "v", "").with("<dimension type='vector'><col>3</col></dimension>");
     let model =
         File::of(&[quantity("morphology", "shape", ""), vector, variable("a", "1").with("<initial-value/>")]).model();
     assert_eq!(model.names.listed().map(|it| it.quantity().title.clone()).collect::<Vec<_>>(), ["m.a"]);
