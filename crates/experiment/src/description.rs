@@ -15,9 +15,10 @@ pub struct Origin {
 }
 
 impl Origin {
-    /// Places `problem` here.
+    /// Places `problem` here, unless it lies in a table that this refers to.
     pub fn blame(&self, problem: Problem) -> Problem {
-        Problem { message: format!("{}: {}", self.label, problem.message), ..problem }.at(self.location.clone())
+        let location = problem.location.or_else(|| self.location.clone());
+        Problem { message: format!("{}: {}", self.label, problem.message), location, ..problem }
     }
 
     pub fn problem(&self, message: impl Into<String>) -> Problem {
