@@ -1,5 +1,7 @@
 //! Initial expressions in which some variables are replaced, even where they are read through other variables.
 
+use std::collections::hash_map::Entry;
+
 use blastema_model::{Class, Expr, Role, Variable, VariableId};
 use rustc_hash::FxHashMap;
 
@@ -31,8 +33,8 @@ impl Substitution {
                 let copy = Variable::new(&variable.name, Role::Constant, self.replace(variable.at_start().clone()));
                 let location = variable.location.clone();
                 self.known.insert(id, Some(class.add(Variable { location, ..copy }).into()));
-            } else if !self.known.contains_key(&id) {
-                self.known.insert(id, None);
+            } else if let Entry::Vacant(entry) = self.known.entry(id) {
+                entry.insert(None);
                 if (self.through)(variable.role) {
                     pending.push((id, true));
                     pending.extend(reads(variable.at_start()).map(|read| (read, false)));
