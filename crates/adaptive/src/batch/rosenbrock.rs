@@ -7,6 +7,10 @@
 //! ```
 //!
 //! The result is the last stage's argument plus k₆, and k₆ is also its error.
+//!
+//! A very stiff state ends a step of any length on its slow course, so k₆ alone would allow steps over which the
+//! interpolant is nonsense. A seventh solve, of the same form, takes the interpolant's defect `f − y′` inside the step
+//! to an estimate of its error there. The larger of the two errors counts.
 
 use blastema_kernel::{Local, Term};
 
@@ -57,10 +61,37 @@ const DENSE: [[f64; STAGES - 1]; 2] = [
     ],
 ];
 
+/// The part of the step at which the interpolant is checked. At one half, an odd error would not show.
+const CHECKED: f64 = 0.6;
+
+/// The coefficients of one solve.
+struct Solve {
+    a: [f64; STAGES],
+    g: [f64; STAGES],
+    c: f64,
+    d: f64,
+}
+
+impl Solve {
+    fn number(i: usize) -> Self {
+        let padded = |row: [f64; STAGES - 1], last: f64| std::array::from_fn(|j| row.get(j).copied().unwrap_or(last));
+        if i < STAGES {
+            return Self { a: padded(A[i], 0.0), g: padded(G[i], 0.0), c: C[i], d: D[i] };
+        }
+        let (change, [first, second], s) = (padded(A[STAGES - 1], 1.0), DENSE.map(|row| padded(row, 0.0)), CHECKED);
+        let a = std::array::from_fn(|j| s * (change[j] + (1.0 - s) * (first[j] + s * second[j])));
+        let g = std::array::from_fn(|j| -(change[j] + (1.0 - 2.0 * s) * first[j] + s * (2.0 - 3.0 * s) * second[j]));
+        Self { a, g, c: s, d: 0.0 }
+    }
+}
+
 /// The value at the part `s` of a step, from the start, the change over the step, and two terms that bend the line.
 pub fn interpolate<'b>([start, change, first, second]: [Term<'b>; 4], s: Term<'b>) -> Term<'b> {
     s.fma((s.like(1.0) - s).fma(s.fma(second, first), change), start)
 }
+
+/// One state's k of each stage, then the error of its interpolant.
+type Solutions = [Local; STAGES + 1];
 
 pub struct Attempt<'b> {
     /// The mean square of the error over the tolerance.
@@ -70,8 +101,8 @@ pub struct Attempt<'b> {
     changes: Vec<Term<'b>>,
     /// By state, over the tolerance.
     errors: Vec<Term<'b>>,
-    /// By state, then by stage.
-    stages: Vec<[Local; STAGES]>,
+    /// By state.
+    stages: Vec<Solutions>,
 }
 
 impl<'b> Attempt<'b> {
@@ -86,14 +117,14 @@ impl<'b> Attempt<'b> {
         let mut factors = vec![zero; elimination.stored()];
         elimination.factor(&jacobian, per_time * (1.0 / GAMMA), zero, &mut factors, &mut vec![zero; starts.len()]);
 
-        let stages: Vec<[Local; STAGES]> = starts.iter().map(|_| [(); STAGES].map(|()| b.local_from(zero))).collect();
-        b.count(0, STAGES as i64, |stage| {
-            let of_stage = |entry: &dyn Fn(usize) -> f64| {
-                b.lookup(&std::array::from_fn::<_, 16, _>(|i| if i < STAGES { entry(i) } else { 0.0 }), stage)
+        let stages: Vec<Solutions> = starts.iter().map(|_| std::array::from_fn(|_| b.local_from(zero))).collect();
+        b.count(0, STAGES as i64 + 1, |stage| {
+            let of_stage = |entry: &dyn Fn(Solve) -> f64| {
+                b.lookup(&std::array::from_fn::<_, 16, _>(|i| entry(Solve::number(i))), stage)
             };
-            let a = std::array::from_fn(|j| of_stage(&|i| A[i][j]));
-            let g = std::array::from_fn(|j| of_stage(&|i| G[i][j]) * per_time);
-            let (then, drift) = (of_stage(&|i| C[i]).fma(step, time), of_stage(&|i| D[i]) * step);
+            let a: [_; STAGES] = std::array::from_fn(|j| of_stage(&|solve| solve.a[j]));
+            let g: [_; STAGES] = std::array::from_fn(|j| of_stage(&|solve| solve.g[j]) * per_time);
+            let (then, drift) = (of_stage(&|solve| solve.c).fma(step, time), of_stage(&|solve| solve.d) * step);
             let argument = |state: usize| starts[state] + combine(a, &stages[state]);
             let mut sides = cell.evaluate(&system.rates, then, &argument, released);
             sides.iter_mut().zip(&stages).for_each(|(side, stages)| *side = *side + combine(g, stages));
@@ -101,7 +132,7 @@ impl<'b> Attempt<'b> {
                 sides[at.row] = drift.fma(*entry, sides[at.row]);
             }
             elimination.solve(&factors, zero, &mut sides);
-            for i in 0..STAGES {
+            for i in 0..=STAGES {
                 b.when(stage.equals(i as i64), || stages.iter().zip(&sides).for_each(|(k, side)| b.set(k[i], *side)));
             }
         });
@@ -110,7 +141,9 @@ impl<'b> Attempt<'b> {
         let changes: Vec<_> = stages.iter().map(|k| combine(last, k) + b.get(k[STAGES - 1])).collect();
         let error = |state: usize| {
             let size = starts[state].abs().max((starts[state] + changes[state]).abs());
-            b.get(stages[state][STAGES - 1]) / size.fma(relative_tolerance, absolute)
+            // A NaN in any solve reaches the last, and `max` passes on its second operand's.
+            let [at_end, within] = [STAGES - 1, STAGES].map(|solve| b.get(stages[state][solve]).abs());
+            at_end.max(within) / size.fma(relative_tolerance, absolute)
         };
         let errors: Vec<_> = (0..starts.len()).map(error).collect();
         let error = errors.iter().fold(zero, |sum, error| error.fma(*error, sum)) * (1.0 / starts.len().max(1) as f64);
@@ -139,7 +172,7 @@ impl<'b> Attempt<'b> {
     }
 }
 
-fn combine<'b>(weights: [Term<'b>; STAGES - 1], stages: &[Local; STAGES]) -> Term<'b> {
+fn combine<'b, const N: usize>(weights: [Term<'b>; N], stages: &Solutions) -> Term<'b> {
     let b = weights[0].builder;
-    (1..STAGES - 1).fold(weights[0] * b.get(stages[0]), |sum, j| weights[j].fma(b.get(stages[j]), sum))
+    (1..N).fold(weights[0] * b.get(stages[0]), |sum, j| weights[j].fma(b.get(stages[j]), sum))
 }

@@ -28,6 +28,9 @@ const MOST_GROWTH: f64 = 10.0;
 /// A change of step costs a factorisation, so one by a factor in this range is not made.
 const NOT_WORTH_CHANGING: std::ops::Range<f64> = 0.9..1.25;
 
+/// By this factor a step may be shorter than one that advances the clock.
+const BELOW_THE_CLOCK: f64 = 1e-9;
+
 const MOST_ITERATIONS: usize = 4;
 
 /// The part of the tolerance that Newton's method may leave.
@@ -84,6 +87,8 @@ fn add_multiple(sum: &mut [f64], factor: f64, term: &[f64]) {
 
 pub struct Stepper<'a> {
     pub time: f64,
+    /// What rounding has left out of `time`. It lets steps be shorter than the clock can show.
+    carry: f64,
     /// The spacing of the differences.
     pub step: f64,
     pub tolerance: Tolerance,
@@ -115,6 +120,7 @@ impl<'a> Stepper<'a> {
         let zeros = || vec![0.0; size];
         Self {
             time: 0.0,
+            carry: 0.0,
             step: 0.0,
             tolerance,
             order: 1,
@@ -166,7 +172,7 @@ impl<'a> Stepper<'a> {
         change(slopes, &mut self.work);
 
         self.weigh();
-        self.time = equations.time();
+        (self.time, self.carry) = (equations.time(), 0.0);
         self.step = (0.25 / norm(&self.work, &self.weights)).sqrt().min(longest_step).max(16.0 * self.smallest_step());
         self.differences[1].iter_mut().for_each(|slope| *slope *= self.step);
         (self.order, self.equal_steps, self.jacobian_age, self.shift, self.convergence) = (1, 0, 0, f64::NAN, 1.0);
@@ -174,7 +180,7 @@ impl<'a> Stepper<'a> {
     }
 
     fn smallest_step(&self) -> f64 {
-        (SMALLEST_STEP * self.time).max(1e-280)
+        (BELOW_THE_CLOCK * SMALLEST_STEP * self.time).max(1e-280)
     }
 
     /// Takes one step, which ends no later than `limit`.
@@ -185,9 +191,9 @@ impl<'a> Stepper<'a> {
         }
         let mut refusals = 0;
         loop {
-            let mut time = self.time + self.step;
+            let mut time = self.time + (self.step + self.carry);
             if time >= limit {
-                self.rescale((limit - self.time) / self.step);
+                self.rescale((limit - self.time - self.carry) / self.step);
                 time = limit;
             }
             self.predict();
@@ -311,6 +317,7 @@ impl<'a> Stepper<'a> {
             let (own, above) = lower[j..].split_at_mut(1);
             add_multiple(&mut own[0], 1.0, &above[0]);
         }
+        self.carry += self.step - (time - self.time);
         self.time = time;
         self.equal_steps += 1;
         self.jacobian_age += 1;
@@ -357,7 +364,7 @@ impl<'a> Stepper<'a> {
             if time == self.time {
                 return unknowns.copy_from_slice(&self.differences[0]);
             }
-            let weights = basis((time - self.time) / self.step);
+            let weights = basis(((time - self.time) / self.step).max(-1.0));
             unknowns.fill(0.0);
             (0..=self.order).rev().for_each(|j| add_multiple(unknowns, weights[j], &self.differences[j]));
         });

@@ -43,8 +43,9 @@ pub enum Function {
     Start,
 }
 
-/// How many of the functions, from the first, are worth compiling.
-const COMPILED: usize = 3;
+/// How many of the functions, from the first, are worth compiling. The Jacobian is seldom needed, and that of
+/// O'Hara-Rudy takes three times as long to compile as its rates.
+const COMPILED: usize = 2;
 
 /// Where each input lies. What changes between calls comes first.
 #[derive(Clone, Copy)]

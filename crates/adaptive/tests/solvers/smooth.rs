@@ -40,6 +40,18 @@ fn rows_between_steps_are_accurate_and_change_nothing() {
 }
 
 #[test]
+fn rows_of_a_very_stiff_state_follow_its_slow_course() {
+    let mut case =
+        Case::lasting(50.0).every(0.05).state(0.0, (Operator::Call(Function::Sin).of([Expr::Time]) - v(0)) * 1e9);
+    case.settings.relative_tolerance = 1e-6;
+    for results in case.both() {
+        let errors = results.rows.iter().zip(0..).map(|(row, k)| (row[0] - (f64::from(k) * 0.05).sin()).abs());
+        let worst = errors.fold(0.0, f64::max);
+        assert!(worst < 1e-5, "{worst}");
+    }
+}
+
+#[test]
 fn compiled_code_gives_the_interpreters_bits() {
     let case = robertson(40.0, number(0.04)).state(0.0, Expr::select(less(v(0), 0.8), v(2), number(0.0))).every(1.0);
     let [interpreted, compiled] = [Backend::Interpreter, Backend::Compiled].map(|backend| case.single_on(backend, 1));

@@ -15,6 +15,12 @@ fn a_short_pulse_after_a_long_rest_is_delivered() {
 }
 
 #[test]
+fn the_host_solver_follows_a_transient_that_is_faster_than_the_clock() {
+    let case = Case::lasting(2e6).state(0.0, (Expr::select(from(1e6), number(1.0), number(0.0)) - v(0)) * 1e9);
+    near(case.single().last(0, 0), 1.0, 1e-9);
+}
+
+#[test]
 fn every_pulse_of_a_train_is_delivered() {
     let whole = |rounding: Operator| rounding.of([Expr::Time / 0.7]) * 0.7;
     let phases = [

@@ -1,5 +1,6 @@
 //! The `blastema` command, as a user calls it.
 
+mod adaptive;
 mod checkpoints;
 mod devices;
 mod examples;

@@ -283,6 +283,7 @@ impl<'a> Analysis<'a, '_> {
         };
         let title = network.title(member);
         let Some(Set { location, kind, .. }) = self.sets.get(&network.set(member)) else {
+            self.doubtful.insert(network.set(member));
             let message = format!("derivatives of algebraic variables are not supported: `{title}` is differentiated");
             return self.report.error(at, format!("{message} at {}", self.differentiated[&network.set(member)].1));
         };

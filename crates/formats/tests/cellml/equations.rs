@@ -96,12 +96,24 @@ fn refuses_double_definitions() {
 }
 
 #[test]
+fn what_no_equation_gives_directly_is_an_implicit_unknown() {
+    let unknowns = |equations: &[&str]| {
+        let model = load(single(&["t second", "x volt 1", "y volt", "z volt"], equations)).unwrap().model;
+        let implicit = model.classes[0].variables.iter().filter(|variable| variable.role == Role::Implicit);
+        implicit.map(|variable| variable.name.clone()).collect::<Vec<_>>()
+    };
+    assert_eq!(unknowns(&["(eq (plus x y) 1)"]), ["c.y"]);
+    assert_eq!(unknowns(&["(eq (times 2 x/t) 1)"]), ["d(c.x)/dt"]);
+    assert_eq!(unknowns(&["(eq z (exp y))", "(eq z 2)"]), ["c.y"]);
+    assert_eq!(unknowns(&["(eq (plus y z) 1)", "(eq (times 2 y) 1)"]), ["c.y", "c.z"]);
+    assert_eq!(unknowns(&["(eq y (cos z))", "(eq z (times 2 y))"]), ["c.y"]);
+}
+
+#[test]
 fn refuses_by_name_what_it_cannot_solve() {
     let variables = ["t second", "x volt 1", "y volt", "z volt"];
     let refused = |equations: &[&str], line, text| assert_refused(single(&variables, equations), &[(line, text)]);
-    refused(&["(eq (plus x y) 1)"], 7, "implicit equations");
-    refused(&["(eq (times 2 x/t) 1)"], 7, "implicit equations");
-    refused(&["(eq z (exp y))", "(eq z 2)"], 8, "solved for `c.y`");
+    refused(&["(eq (plus x x) 1)"], 7, "one too many");
     refused(&["(eq y (times 2 t))", "(eq z (minus y/t))"], 7, "derivatives of algebraic variables");
     refused(&["(eq y (minus x/t))"], 7, "the derivative of `c.x` is used");
     let second =

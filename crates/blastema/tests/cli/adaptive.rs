@@ -1,0 +1,73 @@
+//! The adaptive method. Its solvers have tests of their own.
+
+use crate::{Folder, ramp};
+
+const POPULATION: &str = "model = 'ramp.cellml'\n[time]\nlength = 1\nrtol = 1e-9\n[population]\nsize = 4\n";
+
+#[track_caller]
+fn near(got: &[f64], expected: &[f64]) {
+    let agree = got.len() == expected.len() && got.iter().zip(expected).all(|(a, b)| (a - b).abs() < 1e-5);
+    assert!(agree, "{got:?} is not {expected:?}");
+}
+
+#[test]
+fn it_is_the_default_and_needs_only_a_length() {
+    let folder = Folder::new();
+    assert_eq!(folder.call("run ramp.cellml --length 1").rows().len(), 1001);
+    let decay = folder.call("run ramp.cellml --length 1 --every 0.4 --record cell.x").column(0);
+    near(&decay, &[0.0, 0.4, 0.8, 1.0].map(|time: f64| 8.0 * (-time).exp()));
+}
+
+#[test]
+fn a_step_only_spaces_the_rows_and_leaves_stimuli_exact() {
+    let pulses = "[[stimulus]]\nvariable = 'cell.current'\nvalue = 500\nstart = 0.1\nduration = 0.001\nperiod = 0.3\n";
+    near(&ramp(pulses, "--method adaptive --granularity 2 --record cell.V").column(0), &[0.0, 2.0, 3.0]);
+}
+
+#[test]
+fn a_population_has_the_same_bits_on_each_device() {
+    let folder = Folder::with(&format!("{POPULATION}[set]\n'cell.k' = 'cell.index'\n"));
+    let rows = |device| folder.call(&format!("run e.toml --every 0.5 --record cell.x --device {device}")).rows();
+    let interpreted = rows("interpreter");
+    near(&interpreted[1], &[0.0, 1.0, 2.0, 3.0].map(|k: f64| 8.0 * (-k).exp()));
+    assert_eq!(interpreted, rows("cpu"));
+}
+
+#[test]
+fn a_failed_cell_is_named_and_left_out() {
+    let folder = Folder::with(&format!("{POPULATION}[set]\n'cell.growth' = '0.45 * cell.index'\n"));
+    folder.call("run e.toml --record cell.y --summary s.json").exits(3).says("`cell.y`").says("in cell 3 at time 0.74");
+    near(&[folder.summary()["final"]["cell.y"]["max"].as_f64().unwrap()], &[10.0]);
+    folder.call("run ramp.cellml --length 1 --set cell.growth=2").exits(1).says("`cell.y`").says("at time 0.");
+}
+
+#[test]
+fn cellml_equations_are_solved_for_derivatives_and_around_loops() {
+    let folder = Folder::new();
+    let loss = "<apply><times/><ci>rate</ci><ci>x</ci></apply>";
+    let looped = "<apply><minus/><apply><plus/><ci>x</ci><ci>x</ci><ci>x</ci></apply><ci>total</ci></apply>";
+    let derivative = "<apply><diff/><bvar><ci>t</ci></bvar><ci>x</ci></apply>";
+    // loss = 3x − total and total = 2·loss, so loss = x; and 2·dx/dt = −loss.
+    let model = folder.read("ramp.cellml").replace(loss, looped).replace("<ci>current</ci>", "<ci>loss</ci>");
+    folder.write("m.cellml", model.replace(derivative, &format!("<apply><plus/>{derivative}{derivative}</apply>")));
+    near(
+        &folder.call("run m.cellml --length 2 --every 2 --record cell.loss").column(0),
+        &[8.0, 8.0 * (-1.0_f64).exp()],
+    );
+    folder.call("run m.cellml --length 2 --method rk4 --step 1").exits(1).says("implicit equation");
+}
+
+#[test]
+fn what_it_cannot_honour_is_refused_by_name() {
+    for (options, phrase) in [
+        ("--checkpoint saved", "does not work with checkpoints"),
+        ("--redundancy 2", "--redundancy"),
+        ("--granularity 2", "--every"),
+        ("--rtol 0", "--rtol: it must be at least"),
+        ("--atol 1mV", "--atol: it is a plain number"),
+    ] {
+        Folder::new().call(&format!("run ramp.cellml --length 1 {options}")).exits(1).says(phrase);
+    }
+    let tissue = "[tissue]\nshape = [4]\nspacing = 1\nvoltage = 'cell.V'\ndiffusivity = 0.1\n";
+    ramp(tissue, "--method adaptive").exits(1).says("cannot run a tissue");
+}
