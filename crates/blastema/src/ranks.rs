@@ -86,13 +86,20 @@ impl From<blastema_cluster::Error> for Error {
 /// Waits for all ranks to end. A rank's own error stands; otherwise that of the first rank that failed takes the
 /// place of its result, so the leader has the one message to show.
 pub fn conclude<T>(ranks: &Communicator, result: Result<T, Error>) -> Result<T, Error> {
+    settle(result, |cause| ranks.close(cause))
+}
+
+/// Why a rank failed, unless it did not or only followed another.
+type Cause = Option<String>;
+
+fn settle<T>(result: Result<T, Error>, confer: impl FnOnce(Cause) -> Vec<Option<Cause>>) -> Result<T, Error> {
     let cause = result.as_ref().err().filter(|error| !matches!(error, Error::Stopped(_))).map(Error::to_string);
     let is_cause = cause.is_some();
-    let failed = |(rank, word): (usize, Option<Option<String>>)| {
+    let failed = |(rank, word): (usize, Option<Cause>)| {
         let cause = word.unwrap_or_else(|| Some("it crashed, which is a bug in Blastema".into()))?;
         Some(Problem::new(format!("rank {rank}: {cause}")))
     };
-    match ranks.close(cause).into_iter().enumerate().find_map(failed) {
+    match confer(cause).into_iter().enumerate().find_map(failed) {
         Some(problem) if !is_cause => Err(problem.into()),
         _ => result,
     }
@@ -120,18 +127,20 @@ impl Listener for Deaf {
 }
 
 impl DeviceRequest {
-    /// Does `work` as each rank of this process, with a request for that rank's own device, and concludes.
+    /// Does `work` as each rank of this process, with a request for that rank's own device. It ends on
+    /// all ranks together, as in [`conclude`], but they stay connected for further work.
     pub(crate) fn on_each_rank<T>(
         mut self,
         listener: &mut dyn Listener,
         work: impl Fn(&Self, &mut dyn Listener) -> Result<T, Error> + Sync,
     ) -> Result<T, Error> {
+        let is_threaded = !self.cluster.more_devices.is_empty();
         let as_rank = |mut request: Self, listener: &mut dyn Listener| {
-            let result = request.take_own_part().and_then(|()| work(&request, listener));
-            conclude(&request.cluster.ranks, result)
+            let shared = if is_threaded { Ok(()) } else { request.share_machine() };
+            let result = shared.and_then(|()| request.take_own_part()).and_then(|()| work(&request, listener));
+            settle(result, |cause| request.cluster.ranks.regroup(cause))
         };
-        if self.cluster.more_devices.is_empty() {
-            self.share_machine()?;
+        if !is_threaded {
             return as_rank(self, listener);
         }
         if !self.cluster.ranks.is_alone() {

@@ -75,15 +75,18 @@ fn any_damaged_byte_or_cut_falls_back_on_the_one_before() {
 }
 
 #[test]
-fn a_damaged_journal_falls_back_as_far_as_it_must() {
-    for (position, expected) in [(26, (Some(2), 2, vec![1, 2], 1)), (8, (None, 0, vec![], 2))] {
+fn a_damaged_journal_falls_back_or_is_refused_without_loss() {
+    let [late, early] = [26, 8].map(|position| {
         let folder = saved(3, false);
         let path = folder.path().join("blastema.journal");
         let mut bytes = fs::read(&path).unwrap();
         bytes[position] ^= 1;
         fs::write(path, bytes).unwrap();
-        assert_eq!(resume(folder.path()), expected);
-    }
+        folder
+    });
+    assert_eq!(resume(late.path()), (Some(2), 2, vec![1, 2], 1));
+    assert!(matches!(Store::open(early.path(), identity(0.1), Start::Resume), Err(Error::Journal(_))));
+    assert!(snapshot(early.path(), 3).exists());
 }
 
 #[test]
@@ -115,10 +118,10 @@ fn a_newer_format_is_refused_and_not_taken_for_damage() {
     let folder = saved(1, false);
     let mut bytes = fs::read(snapshot(folder.path(), 1)).unwrap();
     bytes.truncate(bytes.len() - 16);
-    bytes[8] = 2;
+    bytes[8] = 3;
     bytes.extend(xxhash_rust::xxh3::xxh3_128(&bytes).to_le_bytes());
     fs::write(snapshot(folder.path(), 1), bytes).unwrap();
-    assert!(matches!(Store::open(folder.path(), identity(0.1), Start::Resume), Err(Error::TooNew { format: 2, .. })));
+    assert!(matches!(Store::open(folder.path(), identity(0.1), Start::Resume), Err(Error::TooNew { format: 3, .. })));
 }
 
 #[cfg(target_os = "linux")]

@@ -2,7 +2,8 @@
 //!
 //! No rank can wait for ever on one that has given up. Sending never waits, and the last thing that a rank sends to
 //! every other, whether it succeeds, fails or panics, is a farewell. So whoever waits for a rank gets either its
-//! message or its farewell, and in that case gives up in turn.
+//! message or its farewell, and in that case gives up in turn. A pause does the same for one piece of work
+//! among several.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -11,11 +12,12 @@ use serde::de::DeserializeOwned;
 
 /// The last byte of each message is its kind. A new protocol takes new values.
 const DATA: u8 = 0x10;
-const FAREWELL: u8 = 0x11;
+const PAUSE: u8 = 0x11;
+const FAREWELL: u8 = 0x12;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Error {
-    /// [`Communicator::close`] gives its reason.
+    /// [`Communicator::regroup`] or [`Communicator::close`] gives its reason.
     #[error("rank {0} has stopped")]
     Stopped(usize),
     #[error("rank {0} sent an unexpected message; all ranks must run the same build on the same input")]
@@ -47,8 +49,8 @@ pub struct Communicator {
 
 struct Connections {
     transport: Box<dyn Transport>,
-    /// By rank. This rank's own is there once it has been sent.
-    farewells: Vec<Option<Vec<u8>>>,
+    /// By rank: the kind and the word of a pause or a farewell. This rank's own is there once it has been sent.
+    endings: Vec<Option<(u8, Vec<u8>)>>,
     rank: usize,
 }
 
@@ -60,7 +62,7 @@ impl std::fmt::Debug for Communicator {
 
 impl Communicator {
     pub(crate) fn new(rank: usize, size: usize, transport: impl Transport + 'static) -> Self {
-        let connections = Connections { transport: Box::new(transport), farewells: vec![None; size], rank };
+        let connections = Connections { transport: Box::new(transport), endings: vec![None; size], rank };
         Self { rank, others: size - 1, connections: Some(Arc::new(Mutex::new(connections))) }
     }
 
@@ -136,16 +138,25 @@ impl Communicator {
         self.broadcast(|| combine(values))
     }
 
-    /// Ends this rank's part and waits for the others to end theirs. Returns each rank's last word, which is `None`
-    /// for one that was dropped unclosed, as in a panic.
+    /// Ends a piece of work, done or not, and waits for the others to end it. Messages that were not received are
+    /// dropped, so that the next piece starts afresh. Returns each rank's word, or its last one if it has left.
+    pub fn regroup<T: Serialize + DeserializeOwned>(&self, word: T) -> Vec<Option<T>> {
+        self.end(PAUSE, word)
+    }
+
+    /// Leaves, and waits for the others to. Returns each rank's last word, which is `None` for one that was dropped
+    /// unclosed, as in a panic.
     pub fn close<T: Serialize + DeserializeOwned>(&self, last_word: T) -> Vec<Option<T>> {
+        self.end(FAREWELL, last_word)
+    }
+
+    fn end<T: Serialize + DeserializeOwned>(&self, kind: u8, word: T) -> Vec<Option<T>> {
         if self.is_alone() {
-            return vec![Some(last_word)];
+            return vec![Some(word)];
         }
         let mut connections = self.connections();
-        connections.say_farewell(encode(&Some(last_word)));
-        connections.drain();
-        connections.farewells.iter().map(|farewell| postcard::from_bytes(farewell.as_ref()?).ok()?).collect()
+        connections.announce(kind, encode(&word));
+        connections.drain(kind).iter().map(|word| postcard::from_bytes(word).ok()).collect()
     }
 }
 
@@ -155,13 +166,13 @@ fn encode<T: Serialize>(value: &T) -> Vec<u8> {
 
 impl Connections {
     fn receive(&mut self, from: usize) -> Result<Vec<u8>> {
-        if self.farewells[from].is_none() {
+        if self.endings[from].is_none() {
             let mut message = self.transport.receive(from);
             match message.pop() {
                 Some(DATA) => return Ok(message),
-                Some(FAREWELL) => self.farewells[from] = Some(message),
+                Some(kind @ (PAUSE | FAREWELL)) => self.endings[from] = Some((kind, message)),
                 _ => {
-                    self.farewells[from] = Some(vec![]);
+                    self.endings[from] = Some((FAREWELL, vec![]));
                     return Err(Error::Unexpected(from));
                 }
             }
@@ -169,26 +180,35 @@ impl Connections {
         Err(Error::Stopped(from))
     }
 
-    fn say_farewell(&mut self, farewell: Vec<u8>) {
-        if self.farewells[self.rank].is_some() {
+    fn announce(&mut self, kind: u8, word: Vec<u8>) {
+        if self.endings[self.rank].is_some() {
             return;
         }
-        for rank in (0..self.farewells.len()).filter(|&rank| rank != self.rank) {
-            self.transport.send(rank, [&farewell[..], &[FAREWELL]].concat());
+        for rank in (0..self.endings.len()).filter(|&rank| rank != self.rank) {
+            self.transport.send(rank, [&word[..], &[kind]].concat());
         }
-        self.farewells[self.rank] = Some(farewell);
+        self.endings[self.rank] = Some((kind, word));
     }
 
-    fn drain(&mut self) {
-        (0..self.farewells.len()).for_each(|rank| while self.receive(rank).is_ok() {});
+    /// Receives up to each rank's next ending of this kind, or its farewell, and returns their words.
+    fn drain(&mut self, wanted: u8) -> Vec<Vec<u8>> {
+        let mut words = Vec::new();
+        while let Some(ending) = self.endings.get_mut(words.len()) {
+            match ending.take() {
+                Some((FAREWELL, word)) => words.push(ending.insert((FAREWELL, word)).1.clone()),
+                Some((kind, word)) => words.extend((kind == wanted).then_some(word)),
+                None => drop(self.receive(words.len())),
+            }
+        }
+        words
     }
 }
 
 impl Drop for Connections {
     fn drop(&mut self) {
-        self.say_farewell(vec![]);
+        self.announce(FAREWELL, vec![]);
         if self.transport.must_be_drained() {
-            self.drain();
+            self.drain(FAREWELL);
         }
     }
 }
@@ -221,6 +241,25 @@ mod tests {
         });
         let expected = ["rank 1 has stopped", "rank 2 has stopped", "rank 3 has stopped", "out of memory"];
         assert_eq!(words, vec![expected.map(|word| Some(word.to_owned())); 4]);
+    }
+
+    #[test]
+    fn ranks_start_afresh_after_work_that_failed() {
+        let sums = on_threads(3, |ranks| {
+            let failed = ranks.rank() == 1 || ranks.combine(100, |_: Vec<usize>| ()).is_err();
+            assert_eq!(ranks.regroup(failed), [Some(true); 3]);
+            ranks.combine(ranks.rank(), |all| all.iter().sum::<usize>())
+        });
+        assert_eq!(sums, [Ok(3), Ok(3), Ok(3)]);
+    }
+
+    #[test]
+    fn a_rank_that_has_left_holds_up_no_later_work() {
+        let words = on_threads(2, |ranks| {
+            (0..3).filter(|_| ranks.leads()).for_each(|_| assert_eq!(ranks.regroup(5), [Some(5), Some(1)]));
+            ranks.close(ranks.rank())
+        });
+        assert_eq!(words, [[Some(0), Some(1)]; 2]);
     }
 
     #[test]

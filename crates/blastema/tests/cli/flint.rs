@@ -7,7 +7,7 @@ use crate::{Folder, Outcome};
 const ID: &str = "0a1b2c3d-0000-4000-8000-00000000000f";
 
 /// x = x₀ + k·time, and y = 2x, with x₀ computed from `start`.
-fn line() -> Folder {
+pub fn line() -> Folder {
     let mut file = File::default();
     let quantities =
         [variable("y", "(times 2 x)"), state("x", "(plus start 1)", "k"), constant("k", "1"), constant("start", "0")];
@@ -52,7 +52,7 @@ fn headless_takes_flints_flags_and_writes_its_titles() {
 }
 
 /// `k` is set to `a`, and `start` to `10·b`.
-fn sweep(folder: &Folder, parameters: &str, course: &str, options: &str) -> Outcome {
+pub fn sweep(folder: &Folder, parameters: &str, course: &str, options: &str) -> Outcome {
     let target = |id, value| {
         format!("<target module-id='{ID}' physical-quantity-id='{id}'><value>{}</value></target>", math(value))
     };
@@ -74,8 +74,8 @@ fn sweep(folder: &Folder, parameters: &str, course: &str, options: &str) -> Outc
     folder.call(&format!("run s.phsp --sedml s.xml --device interpreter {options}"))
 }
 
-const A: &str = "<parameter name='a'><range type='enum'>1, 2</range></parameter>";
-const B: &str = "<parameter name='b'><range type='interval' lower='0.1' upper='0.3' step='0.1'/></parameter>";
+pub const A: &str = "<parameter name='a'><range type='enum'>1, 2</range></parameter>";
+pub const B: &str = "<parameter name='b'><range type='interval' lower='0.1' upper='0.3' step='0.1'/></parameter>";
 
 #[test]
 fn a_product_varies_its_first_parameter_fastest() {

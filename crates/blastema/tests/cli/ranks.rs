@@ -148,6 +148,7 @@ mod mpi {
     use std::process::{Command, Stdio};
 
     use super::*;
+    use crate::flint::{A, B, line, sweep};
 
     /// Open MPI, kept off the network. `programs` are each a number of ranks and their words.
     fn launch(folder: &Folder, programs: &[(usize, &str)]) -> Outcome {
@@ -178,6 +179,16 @@ mod mpi {
             assert_eq!(folder.results_of(&format!("{saving} --resume")), alone);
             assert_eq!(folder.summary()["resumed_from"], 25);
         }
+    }
+
+    #[test]
+    fn the_ranks_stay_connected_from_one_job_of_a_sweep_to_the_next() {
+        let folder = line();
+        let alone = sweep(&folder, &format!("{A}{B}"), "outputStartTime='1'", "").exits(0);
+        assert_eq!(
+            launch(&folder, &[(2, "run s.phsp --sedml s.xml --device interpreter")]).exits(0).stdout,
+            alone.stdout
+        );
     }
 
     #[test]
