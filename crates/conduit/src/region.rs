@@ -38,7 +38,7 @@ impl Region {
 
     /// Parts of at most [`PIECE_BYTES`], in order; an empty region has one. Regions of one shape are divided alike.
     pub fn pieces(self) -> impl Iterator<Item = Self> {
-        let rows_at_once = if self.width == 0 { u64::MAX } else { (PIECE_BYTES / self.width).max(1) };
+        let rows_at_once = PIECE_BYTES.checked_div(self.width).unwrap_or(u64::MAX).max(1);
         (0..self.rows.max(1)).step_by(rows_at_once as usize).flat_map(move |row| {
             (0..self.width.max(1)).step_by(PIECE_BYTES as usize).map(move |column| Self {
                 address: self.address + row * self.pitch + column,

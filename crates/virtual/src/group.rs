@@ -35,6 +35,8 @@ const TIE_LIMIT: usize = 4;
 const SLOWNESS_LIMIT: u32 = 20;
 /// How many times longer one may wait for a worker that may be compiling what its peer had in its cache.
 const COMPILING_GRACE: u32 = 30;
+const SAVED_DIFFERENCE: &str =
+    "so the workers' unverified checkpoints differ: the program is not deterministic, or corruption was saved";
 const POLL: Duration = Duration::from_millis(20);
 
 pub(crate) struct Group {
@@ -202,6 +204,9 @@ impl Group {
             self.dismiss(index, format_args!("failed where another did not ({error})"))?;
         } else if let Some(truth) = verdicts.iter().find(|verdict| 2 * votes(verdict) > verdicts.len()) {
             let index = verdicts.iter().position(|verdict| verdict != truth).expect("they are not unanimous");
+            if self.cross_examine(index, question)? {
+                return Ok(None);
+            }
             self.events.detected(format_args!("{} was outvoted on {}", self.members[index], question.subject));
             self.punish(index, Some(truth))?;
         } else {
@@ -209,6 +214,21 @@ impl Group {
             self.break_tie(question, *ties)?;
         }
         Ok(None)
+    }
+
+    /// A spare that began from another worker's unverified checkpoint is no witness against this one. So it is made
+    /// to begin again from this one's, and this says whether it was.
+    fn cross_examine(&mut self, accused: usize, question: &Question) -> Result<bool> {
+        let (first, lineage) = (self.members[0].lineage, self.members[accused].lineage);
+        let guest = self.members.iter_mut().find(|member| member.guest && member.lineage != lineage);
+        let Some(guest) = guest.filter(|_| !self.history.unverified.is_empty()) else { return Ok(false) };
+        if guest.lineage != first {
+            let problem = format!("a spare reproduces both answers on {}, {SAVED_DIFFERENCE}", question.subject);
+            return Err(DeviceError::Unavailable(problem));
+        }
+        (guest.lineage, guest.progress) = (lineage, Progress::Stale);
+        guest.attempts.clear();
+        Ok(true)
     }
 
     fn break_tie(&mut self, question: &Question, ties: usize) -> Result<()> {
@@ -219,6 +239,7 @@ impl Group {
             let varies = |member: &Member| member.attempts.windows(2).all(|pair| pair[0] != pair[1]);
             let cause = match self.members.iter().all(varies) {
                 true => "and each disagrees with itself, so the computation is not deterministic",
+                false if !self.history.unverified.is_empty() => "perhaps because their unverified checkpoints differ",
                 false if has_guest => "and a spare did not settle it",
                 false => "and there is no spare to break the tie",
             };
@@ -332,6 +353,7 @@ impl Group {
                 // Two workers from one unverified checkpoint would agree on its corruption.
                 if spare.lineage != lineage && !self.history.unverified.is_empty() {
                     spare.progress = Progress::Stale;
+                    spare.attempts.clear();
                 }
                 (spare.guest, spare.lineage) = (false, lineage);
                 self.members.insert(index, spare);

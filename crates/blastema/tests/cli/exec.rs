@@ -185,7 +185,7 @@ fn corruption_in_an_unverified_checkpoint_does_not_spread() {
     let program = Program::build("argon");
     let (expected, options) = (program.expected(), "--mode outputs --redundancy 2 --checkpoint-every 56");
     for spares in 0..4 {
-        stops(program.run(&format!("{options} --spares {spares} --inject flip@55")), &expected, "error");
+        stops(program.run(&format!("{options} --spares {spares} --inject flip@55")), &expected, "checkpoints differ");
     }
 }
 
@@ -242,7 +242,9 @@ fn a_program_that_is_not_deterministic_is_told_so_and_has_modes_that_fit() {
     let outputs = "--redundancy 2 --spares 1 --checkpoint-every 4 --mode outputs";
     gives(program.run_and_kill(outputs), &expected, "takes over");
     let expected = program.run("-- ./program print").stdout;
-    stops(program.run(&format!("{outputs} -- ./program print")), &expected, "the program is not deterministic");
+    let outcome = program.run(&format!("{outputs} -- ./program print"));
+    assert!(!outcome.stderr.contains("takes over"), "{}", outcome.stderr);
+    stops(outcome, &expected, "the program is not deterministic");
     gives(program.run_and_kill("--spares 1 --mode failover -- ./program print"), &expected, "takes over");
 }
 

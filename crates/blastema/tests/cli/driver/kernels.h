@@ -1,4 +1,5 @@
 // Lets a host compiler build the kernels of a CUDA source, for driver.cpp to run.
+#pragma once
 #include <cuda_runtime.h>
 
 #undef __shared__
