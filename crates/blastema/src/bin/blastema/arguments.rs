@@ -22,7 +22,7 @@ pub enum Command {
     /// Run a model or an experiment
     Run {
         #[command(flatten)]
-        input: Input,
+        input: Box<Input>,
         #[command(flatten)]
         run: Execution,
         #[command(flatten)]
