@@ -256,7 +256,7 @@ mod tests {
     #[test]
     fn a_rank_that_has_left_holds_up_no_later_work() {
         let words = on_threads(2, |ranks| {
-            (0..3).filter(|_| ranks.leads()).for_each(|_| assert_eq!(ranks.regroup(5), [Some(5), Some(1)]));
+            (0..3).filter(|_| ranks.leads()).for_each(|_| assert_eq!(ranks.regroup(5_usize), [Some(5), Some(1)]));
             ranks.close(ranks.rank())
         });
         assert_eq!(words, [[Some(0), Some(1)]; 2]);

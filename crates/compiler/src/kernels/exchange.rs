@@ -3,6 +3,8 @@
 //! Everything that crosses ranks passes through one buffer, in which each phase has its sent values and then its
 //! received ones, peer by peer. One kernel gathers into it and scatters out of it.
 
+use std::collections::BTreeMap;
+
 use blastema_device::{BufferId, BufferRole, BufferSpec, KernelId, Place};
 use blastema_kernel::{Builder, Type};
 use blastema_model::ClassId;
@@ -13,6 +15,9 @@ use super::writer::Writer;
 use crate::layout::ALIGNMENT;
 use crate::plan::{Action, Call, Exchange, Message};
 use crate::share::{Cargo, Footprint, Ghosts, IdSet, Phases, Share};
+
+/// By buffer, each value's own element and its element in a message.
+type Moves = BTreeMap<BufferId, Vec<[u64; 2]>>;
 
 pub struct Exchanger<'a, 'g> {
     pub(super) generator: &'g mut Generator<'a>,
@@ -100,13 +105,9 @@ impl<'a, 'g> Exchanger<'a, 'g> {
         exchange
     }
 
-    /// Makes room for a message for each peer. Also gives, by buffer, each value's own element and that in a message.
-    fn messages(
-        &mut self,
-        cargo: &[Cargo],
-        instances: impl Fn(&Cargo, usize) -> IdSet,
-    ) -> (Vec<Message>, Vec<(BufferId, Vec<[u64; 2]>)>) {
-        let (mut messages, mut pairs) = (Vec::new(), std::collections::BTreeMap::<_, Vec<_>>::new());
+    /// Makes room for a message for each peer.
+    fn messages(&mut self, cargo: &[Cargo], instances: impl Fn(&Cargo, usize) -> IdSet) -> (Vec<Message>, Moves) {
+        let (mut messages, mut pairs) = (Vec::new(), Moves::new());
         let mut end = self.length();
         for peer in 0..self.share.partition.ranks {
             let start = end;
@@ -120,7 +121,7 @@ impl<'a, 'g> Exchanger<'a, 'g> {
             messages.extend((end > start).then_some(Message { peer, values: start..end }));
         }
         self.generator.layout.buffers[self.values.0 as usize].spec.length = end;
-        (messages, pairs.into_iter().collect())
+        (messages, pairs)
     }
 
     /// How many values the exchanges so far have.
