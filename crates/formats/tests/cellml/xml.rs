@@ -54,9 +54,9 @@ fn says_what_a_file_is_if_it_cannot_be_read() {
     assert_refused("PK\x03\x04", &[(0, "cannot unpack")]);
     assert_refused("<html/>", &[(1, "`<html>`")]);
     assert_refused("<model xmlns='urn:other'/>", &[(1, "not CellML")]);
-    assert_refused("<sbml/>", &[(1, "SBML")]);
+    assert_refused("<sbml/>", &[(1, "needs a `level`")]);
     assert_refused("<sedML/>", &[(1, "SED-ML")]);
-    assert_refused("<phsp/>", &[(1, "PHSP")]);
+    assert_refused("<phsp/>", &[(1, "a sweep is not a model")]);
     assert_refused(latin1(&sample()), &[(3, "not valid UTF-8")]);
     assert_refused(declared("klingon", &sample()), &[(1, "unknown encoding")]);
     assert_refused(sample().replace("</component>", "</part>"), &[(3, "malformed XML")]);
