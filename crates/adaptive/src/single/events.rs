@@ -97,7 +97,8 @@ impl Agenda {
             return tied.first().copied().or(due().next()).map(|(position, _)| position);
         }
         let counter = [self.draws, self.draws >> 32, self.cell, self.cell >> 32].map(|word| word as u32);
-        let drawn = tied[(u64::from(philox_on_host(counter, self.seed)[0]) * tied.len() as u64 >> 32) as usize].1.event;
+        let word = u64::from(philox_on_host(counter, self.seed)[0]);
+        let drawn = tied[((word * tied.len() as u64) >> 32) as usize].1.event;
         // The executions of one event keep their order.
         let chosen = tied.iter().find(|(_, execution)| execution.event == drawn).map(|(position, _)| *position);
         self.draws += 1;

@@ -132,7 +132,7 @@ impl Functions {
 
 enum Compiling {
     NotConsidered,
-    NotCached(Cpu),
+    NotCached(Box<Cpu>),
     Running(JoinHandle<DeviceResult<Cpu>>),
     Over,
 }
@@ -203,7 +203,7 @@ impl<'a> Machine<'a> {
         let mut ready = None;
         self.compiling = match std::mem::replace(&mut self.compiling, Compiling::Over) {
             Compiling::NotConsidered if elapsed > 2 * LOADING => match Cpu::new(Some(1)) {
-                Ok(cpu) if !cpu.is_cached(kernels) => Compiling::NotCached(cpu),
+                Ok(cpu) if !cpu.is_cached(kernels) => Compiling::NotCached(cpu.into()),
                 found => {
                     ready = found.and_then(|cpu| compile(cpu, kernels)).ok();
                     Compiling::Over
@@ -211,7 +211,7 @@ impl<'a> Machine<'a> {
             },
             Compiling::NotCached(cpu) if pays => {
                 let kernels = kernels.to_vec();
-                let thread = std::thread::Builder::new().spawn(move || compile(cpu, &kernels));
+                let thread = std::thread::Builder::new().spawn(move || compile(*cpu, &kernels));
                 thread.map_or(Compiling::Over, Compiling::Running)
             }
             Compiling::Running(thread) if thread.is_finished() => {
