@@ -131,8 +131,8 @@ impl Job {
 
 /// The values and the seed among the options, as text.
 pub(crate) fn overrides(options: &Options) -> String {
-        let set = options.set.iter().map(|equation| format!("{}={}", equation.name, equation.formula.value));
-        set.chain(options.seed.map(|seed| format!("seed {seed}"))).collect::<Vec<_>>().join(" ")
+    let set = options.set.iter().map(|equation| format!("{}={}", equation.name, equation.formula.value));
+    set.chain(options.seed.map(|seed| format!("seed {seed}"))).collect::<Vec<_>>().join(" ")
 }
 
 fn study(path: &Path, options: Options, purpose: Purpose) -> Result<(Study, Vec<PathBuf>), Problems> {

@@ -62,7 +62,9 @@ fn load_xml(path: &Path, bytes: Vec<u8>) -> Result<Loaded, Problems> {
         "insilico-model" => phml::load(&file, root),
         "sbml" => Ok(sbml::read(&file, root)?.loaded),
         "sedML" => Err(file.problem(root, "SED-ML describes simulations, and cannot stand for a model").into()),
-        "phsp" => Err(file.problem(root, "a sweep is not a model").help("use `blastema run SWEEP --sedml FILE`").into()),
+        "phsp" => {
+            Err(file.problem(root, "a sweep is not a model").help("use `blastema run SWEEP --sedml FILE`").into())
+        }
         other => {
             let problem = file.problem(root, format!("not a model: the root element is `<{other}>`"));
             Err(problem

@@ -9,12 +9,12 @@ mod exec;
 mod faults;
 mod flint;
 mod outputs;
-mod ranks;
 mod phml;
 #[path = "../../../formats/tests/phml/fixture.rs"]
 #[expect(dead_code, reason = "the reader's own tests use the rest")]
 mod phml_fixture;
 mod random;
+mod ranks;
 mod refusals;
 mod remd;
 mod sbml;

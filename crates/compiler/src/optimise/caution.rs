@@ -1,7 +1,6 @@
 //! Where one rounding decides the outcome, at values that modellers hit exactly: `49 · (1/49)` is below 1.
 
 use blastema_kernel::{BinaryOp, Comparison, Elementary, UnaryOp};
-use blastema_model::ClassId;
 
 use crate::equations::forms::{Product, Sum};
 use crate::equations::graph::{Graph, Id, Leaf, Op};
@@ -16,7 +15,7 @@ pub struct Caution {
 
 impl Caution {
     pub fn of(equations: &Equations, dynamic: &Marks) -> Self {
-        let (mut jumps, mut edges): (Vec<(ClassId, Id)>, Vec<(ClassId, Id)>) = Default::default();
+        let (mut jumps, mut edges) = (Vec::new(), Vec::new());
         for class in equations.model.class_ids() {
             let (g, mut is_clock) = (&equations.class(class).graph, Vec::new());
             for id in g.ids() {
