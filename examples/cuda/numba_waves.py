@@ -13,7 +13,7 @@ POINTS = 1 << 16
 vars(np).setdefault("row_stack", np.vstack)
 
 
-@cuda.jit
+@cuda.jit  # type: ignore[untyped-decorator]
 def step(now: Any, before: Any) -> None:
     point = cuda.grid(1)
     curvature = now[(point + POINTS - 1) % POINTS] - 2 * now[point] + now[(point + 1) % POINTS]
