@@ -191,6 +191,30 @@ def circular() -> list[str]:
     ]
 
 
+def single() -> list[str]:
+    reach, low, high = mp.ln2 / 2 * 1.001, mp.sqrt(0.5) - 1, mp.sqrt(2) - 1
+
+    def beyond_linear(r: mpf) -> mpf:
+        return (mp.expm1(r) - r) / r**2
+
+    return [
+        array("SINGLE_LN_2", "ln 2 in two float32 parts, the first of 16 bits.", split(mp.ln2, 16, 24)),
+        polynomial(
+            "SINGLE_EXP",
+            "In float32, exp r = 1 + r + r²·P(r)",
+            fit(beyond_linear, lambda r: r**2 / mp.exp(r), -reach, reach, [24] * 4),
+        ),
+        polynomial(
+            "SINGLE_EXPM1", "In float32, exp r - 1 = r + r²·P(r)", fit(beyond_linear, abs, -reach, reach, [24] * 5)
+        ),
+        polynomial(
+            "SINGLE_LOG",
+            "In float32, ln(1 + r) = r + r²·P(r)",
+            fit(lambda r: (mp.log1p(r) - r) / r**2, abs, low, high, [24] * 8),
+        ),
+    ]
+
+
 def main() -> None:
     header = (
         "//! Written by `tools/elementary_constants.py`. Polynomials start with their constant term. "
@@ -198,7 +222,7 @@ def main() -> None:
         "//! a low word of zero, and so fits in a GPU instruction.\n\n"
         '#![allow(clippy::approx_constant, reason = "the values are derived, not typed")]\n'
     )
-    TARGET.write_text("\n".join([header, *exponential(), *logarithm(), *circular()]), encoding="utf-8")
+    TARGET.write_text("\n".join([header, *exponential(), *logarithm(), *circular(), *single()]), encoding="utf-8")
     subprocess.run(["rustfmt", "--edition", "2024", TARGET], check=True)
 
 

@@ -60,7 +60,7 @@ impl Job {
         Self { loading_seconds: began.elapsed().as_secs_f64(), overrides, inputs, ..self }
     }
 
-    pub(crate) fn of_study(study: Study, purpose: Purpose) -> Result<Self, Problems> {
+    pub(crate) fn of_study(mut study: Study, purpose: Purpose) -> Result<Self, Problems> {
         let began = Instant::now();
         let step = study.timing.step.unwrap_or(NOMINAL_STEP);
         let steps = match study.timing.length.filter(|_| study.timing.step.is_some()) {
@@ -69,8 +69,9 @@ impl Job {
             None => 0,
         };
         let probes = study.columns.iter().map(|column| column.probe).collect();
+        let (method, arithmetic) = (study.timing.method, study.timing.arithmetic);
         let request =
-            Request { method: study.timing.method, step, probes, summaries: finals::variables(&study), optimise: true };
+            Request { method, step, probes, summaries: finals::variables(&study), optimise: true, arithmetic };
         let adaptive = (request.method == Method::Adaptive).then(|| Adaptive::compile(&study)).transpose()?;
         let plan = if adaptive.is_some() {
             let nothing = Request { method: Method::Euler, probes: vec![], summaries: vec![], ..request.clone() };
@@ -78,6 +79,10 @@ impl Job {
         } else {
             blastema_compiler::compile(&study.model, &request)?
         };
+        if arithmetic.tables && plan.tabulated == 0 {
+            let help = "tables are of costly functions of one variable whose unit is a voltage or a concentration";
+            study.warnings.push(Problem::new("nothing in the model could be tabulated").help(help));
+        }
         Ok(Self {
             study,
             purpose,

@@ -43,9 +43,9 @@ mod summary;
 pub use blastema_cluster::Communicator;
 pub use blastema_diagnostics::{Problem, Problems};
 pub use blastema_experiment::{
-    Amount, Column, Equation, Formula, Given, Interval, Options, Purpose, Record, Study, method_named,
+    Amount, Column, Equation, Formula, Given, Interval, Options, Purpose, Record, Study, method_named, precision_named,
 };
-pub use blastema_model::Method;
+pub use blastema_model::{Method, Precision};
 pub use cell_tables::CellValues;
 pub use devices::{DeviceChoice, DeviceRequest};
 pub use durable::Checkpoints;

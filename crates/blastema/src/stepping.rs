@@ -41,6 +41,8 @@ impl Job {
         identity.set("the method", self.request.method.name());
         identity.set("the step", self.request.step);
         identity.set("the number of steps", self.steps);
+        identity.set("the tables", if self.request.arithmetic.tables { "on" } else { "off" });
+        identity.set("the precision", self.request.arithmetic.precision.name());
         identity.set("the values set", &self.overrides);
         let titles: Vec<&str> = self.study.columns.iter().map(|column| column.title.as_str()).collect();
         identity.set("the recorded variables", titles.join(" "));

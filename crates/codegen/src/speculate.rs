@@ -61,6 +61,8 @@ struct Pass<'a> {
 struct Scope {
     block: Block,
     known: FxHashMap<Op, Value>,
+    /// The conditions that are in the flag already.
+    raising: FxHashSet<Value>,
 }
 
 /// The kernel or an inlined function, and what its names have become in the fast version.
@@ -126,10 +128,7 @@ impl Pass<'_> {
                 }
                 Statement::Set(local, value) => self.set(frame.local(*local), frame.value(*value)),
                 Statement::Rarely { condition, .. } => {
-                    self.fallible = true;
-                    let before = self.get(self.flag);
-                    let after = self.pure(Type::Bool, Op::Binary(BinaryOp::Or, before, frame.value(*condition)));
-                    self.set(self.flag, after);
+                    self.raise_if(frame.value(*condition));
                 }
                 Statement::Attempt(inner) => self.copy(frame, inner),
                 Statement::If { condition, then, otherwise } => {
@@ -160,6 +159,16 @@ impl Pass<'_> {
                     unreachable!("a verified attempt has no effects")
                 }
             }
+        }
+    }
+
+    fn raise_if(&mut self, condition: Value) {
+        if self.open.iter().all(|scope| !scope.raising.contains(&condition)) {
+            self.fallible = true;
+            self.scope().raising.insert(condition);
+            let before = self.get(self.flag);
+            let after = self.pure(Type::Bool, Op::Binary(BinaryOp::Or, before, condition));
+            self.set(self.flag, after);
         }
     }
 

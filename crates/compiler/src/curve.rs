@@ -54,7 +54,7 @@ impl Curve {
             Op::Select | Op::Guarded => x[0].select(x[1], x[2]),
             Op::Indicator => x[0].convert(Type::F64),
             Op::Call(function) => b.call(function, x),
-            Op::Leaf(_) | Op::Delay(_) | Op::Series(_) | Op::Random(_) => unreachable!("a curve has no such node"),
+            _ => unreachable!("a curve has no such node"),
         })
     }
 

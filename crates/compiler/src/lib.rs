@@ -3,7 +3,7 @@
 //! | Stage | Module | Decides |
 //! |---|---|---|
 //! | Equations | `equations` | what a step computes: order, staleness, singularities, gates, the integrator |
-//! | Rewrites | `optimise` | every rounding |
+//! | Rewrites | `tables`, `optimise`, `single` | every approximation and rounding |
 //! | Schedule | `schedule` | which launches make a step, and what crosses between them |
 //! | Kernels | `kernels`, `layout`, `uniform` | where values live and the code that moves them |
 //! | Shares | `share` | what one of several ranks holds, and what it exchanges when |
@@ -20,10 +20,13 @@ mod plan;
 mod schedule;
 mod share;
 mod signals;
+mod single;
+mod tables;
 mod uniform;
 
 use blastema_diagnostics::{Problem, Problems};
-use blastema_model::{ClassId, Method, Model, Probe, VariableId};
+use blastema_kernel::Type;
+use blastema_model::{Arithmetic, ClassId, Method, Model, Precision, Probe, VariableId};
 pub use curve::Curve;
 use equations::Equations;
 pub use plan::{
@@ -44,6 +47,7 @@ pub struct Request {
     pub summaries: Vec<(ClassId, VariableId)>,
     /// Off, every operation is done as written, which is slower and rounds differently.
     pub optimise: bool,
+    pub arithmetic: Arithmetic,
 }
 
 impl Request {
@@ -76,9 +80,20 @@ fn prepare<'m>(model: &'m Model, request: &Request) -> Result<Equations<'m>, Pro
     }
     equations::refuse_adaptive_constructs(model, request.method)?;
     equations::refuse_white_noise(model, request.method)?;
-    let mut equations = Equations::new(model, request.method)?;
+    let Arithmetic { tables, precision } = request.arithmetic;
+    let mut equations = Equations::new(model, request.method, precision)?;
+    if tables {
+        tables::tabulate(
+            &mut equations,
+            request.step,
+            if precision == Precision::Single { Type::F32 } else { Type::F64 },
+        );
+    }
     if request.optimise {
-        optimise::optimise(&mut equations);
+        optimise::optimise(&mut equations, precision);
+    }
+    if precision == Precision::Single {
+        single::narrow(&mut equations);
     }
     equations.add_observers(request.method);
     equations.keep_held(request.outputs());

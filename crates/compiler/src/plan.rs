@@ -17,6 +17,8 @@ pub struct Plan {
     pub clock: Clock,
     pub step_size: f64,
     pub non_finite: NonFinite,
+    /// How many functions are read from tables.
+    pub tabulated: usize,
     pub start: Vec<Action>,
     pub step: Vec<Action>,
     /// Whether one run of `step` may take any number of steps.

@@ -5,6 +5,7 @@
 
 use std::cell::RefCell;
 
+use blastema_kernel::Type;
 use blastema_model::ClassId;
 use rustc_hash::FxHashMap;
 
@@ -50,6 +51,8 @@ impl<'a> Uniforms<'a> {
             (Op::Select | Op::Guarded, &[condition, then, otherwise]) => {
                 self.at_start(class, if self.at_start(class, condition)? != 0.0 { then } else { otherwise })
             }
+            // Arithmetic in float32 is left to the kernels.
+            (_, operands) if operands.iter().any(|&operand| equations.graph.type_of(operand) == Type::F32) => None,
             (op, operands) => {
                 let operands: Option<Vec<f64>> =
                     operands.iter().map(|&operand| self.at_start(class, operand)).collect();

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use blastema_diagnostics::{Location, Problem};
-use blastema_model::Method;
+use blastema_model::{Method, Precision};
 
 use crate::{Amount, Formula, Measure, Network, Population, RowValues};
 
@@ -72,6 +72,8 @@ pub struct Options {
     pub method: Option<Given<Method>>,
     pub relative_tolerance: Option<Given<Amount>>,
     pub absolute_tolerance: Option<Given<Amount>>,
+    pub tables: Option<Given<bool>>,
+    pub precision: Option<Given<Precision>>,
     pub seed: Option<u64>,
     pub set: Vec<Equation>,
     pub record: Record,
@@ -92,6 +94,8 @@ impl Options {
             method: other.method.or(self.method),
             relative_tolerance: other.relative_tolerance.or(self.relative_tolerance),
             absolute_tolerance: other.absolute_tolerance.or(self.absolute_tolerance),
+            tables: other.tables.or(self.tables),
+            precision: other.precision.or(self.precision),
             seed: other.seed.or(self.seed),
             set: self.set.into_iter().chain(other.set).collect(),
             keep_measures: self.keep_measures || other.keep_measures,
@@ -185,6 +189,12 @@ pub enum Interval {
 pub enum Site {
     Cell(u64),
     Point(Vec<Amount>),
+}
+
+/// The precision with this spelling.
+pub fn precision_named(name: &str) -> Result<Precision, Problem> {
+    let known = Precision::ALL.into_iter().find(|precision| precision.name().eq_ignore_ascii_case(name.trim()));
+    known.ok_or_else(|| Problem::new(format!("there is no precision `{name}`")).help("choose f64 or f32"))
 }
 
 /// The method with this spelling.

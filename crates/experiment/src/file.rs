@@ -10,7 +10,7 @@ use crate::measure::measures;
 use crate::pacing::Beats;
 use crate::{
     Effect, Equation, Experiment, Field, Formula, Interval, Layout, Network, Options, Population, Record, Site,
-    Stimulus, Tissue, method_named,
+    Stimulus, Tissue, method_named, precision_named,
 };
 
 const FORMAT: u64 = 1;
@@ -134,6 +134,8 @@ fn time(mut table: Table) -> Options {
         method: table.optional("method").and_then(|item| item.checked(method_named(&item.text()?.value))),
         relative_tolerance: table.optional("rtol").and_then(|item| item.numeric()),
         absolute_tolerance: table.optional("atol").and_then(|item| item.numeric()),
+        tables: table.optional("tables").and_then(|item| Some(item.given(item.flag()?))),
+        precision: table.optional("precision").and_then(|item| item.checked(precision_named(&item.text()?.value))),
         ..Options::default()
     };
     table.finish();

@@ -38,7 +38,7 @@ pub use amount::Amount;
 pub use data::RowValues;
 pub use description::{
     Effect, Equation, Experiment, Field, Given, Interval, Layout, Options, Origin, Record, Site, Stimulus, Tissue,
-    method_named,
+    method_named, precision_named,
 };
 pub use formula::Formula;
 pub use initial::STATE_FORMAT;

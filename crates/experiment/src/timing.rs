@@ -1,7 +1,7 @@
 //! The method, the step, the length and the steps that get a row.
 
 use blastema_diagnostics::{Problem, Problems};
-use blastema_model::{Method, Model, Unit};
+use blastema_model::{Arithmetic, Method, Model, Precision, Unit};
 
 use crate::adaptive::{AdaptiveTiming, needs_adaptive};
 use crate::{Amount, Given, Interval, Options, Origin};
@@ -13,6 +13,7 @@ pub(crate) const AVAILABLE_METHODS: &str =
 #[derive(Clone, Debug)]
 pub struct Timing {
     pub method: Method,
+    pub arithmetic: Arithmetic,
     /// Absent only in a study that is not to be run, and so is the length.
     pub step: Option<f64>,
     pub length: Option<f64>,
@@ -74,6 +75,7 @@ impl Timing {
         });
         Self {
             method,
+            arithmetic: arithmetic(options, is_adaptive, problems),
             adaptive: AdaptiveTiming::of(options, unit, [step, length], is_adaptive, problems),
             step,
             length,
@@ -82,6 +84,16 @@ impl Timing {
             step_origin: options.step.as_ref().map(|step| step.origin.clone()),
         }
     }
+}
+
+fn arithmetic(options: &Options, is_adaptive: bool, problems: &mut Problems) -> Arithmetic {
+    let tables = options.tables.as_ref().filter(|given| given.value).map(|given| &given.origin);
+    let single = options.precision.as_ref().filter(|given| given.value != Precision::Double);
+    for origin in tables.into_iter().chain(single.map(|given| &given.origin)).filter(|_| is_adaptive) {
+        let problem = origin.problem("it needs fixed steps: an adaptive solver would chase its errors");
+        problems.push(problem.help("add --method rush-larsen, or another fixed-step method, and --step"));
+    }
+    Arithmetic { tables: tables.is_some(), precision: single.map(|given| given.value).unwrap_or_default() }
 }
 
 /// The relative error that is forgiven in a ratio of times.

@@ -4,6 +4,7 @@
 //! [links](Link), so compile time follows the classes and memory follows the instances. A template, a population
 //! and a tissue are all classes. Nothing here knows of a file format or a device.
 
+mod arithmetic;
 mod class;
 mod evaluate;
 mod event;
@@ -15,6 +16,7 @@ mod sampling;
 mod signals;
 mod units;
 
+pub use arithmetic::{Arithmetic, Precision};
 pub use class::{Assignment, Class, Feed, Grid, Link, Moment, Reduction, Role, Variable};
 pub use event::{Event, EventAssignment};
 pub use expr::{Expr, Function, Operator};

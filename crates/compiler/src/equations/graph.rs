@@ -3,7 +3,7 @@
 //! Operands precede their users, so most passes are a loop over ids. Building a node folds literals and nothing
 //! else that could change a bit.
 
-use blastema_kernel::{BinaryOp, Comparison, Elementary, Scalar, UnaryOp};
+use blastema_kernel::{BinaryOp, Comparison, Elementary, Scalar, Type, UnaryOp};
 use blastema_model::{ColumnId, Distribution, LinkId, SeriesId, VariableId};
 use rustc_hash::FxHashMap;
 
@@ -18,7 +18,7 @@ impl Id {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Op {
-    /// An `F64` or a `Bool`.
+    /// A float or a `Bool`.
     Literal(Scalar),
     Leaf(Leaf),
     /// `[lag]`
@@ -38,6 +38,19 @@ pub enum Op {
     /// 1 or 0 from a condition.
     Indicator,
     Call(Elementary),
+    /// `[abscissa, first switch, second switch]`
+    Lookup(Lookup),
+    /// Between the widths of float.
+    Convert(Type),
+}
+
+/// A function in one of its class's [tables](crate::tables::Table).
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Lookup {
+    pub table: u32,
+    pub function: u32,
+    /// Of the result. The abscissa is always float64.
+    pub width: Type,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -118,7 +131,7 @@ impl Node {
 pub struct Graph {
     nodes: Vec<Node>,
     varies: Vec<Varies>,
-    conditions: Vec<bool>,
+    types: Vec<Type>,
     known: FxHashMap<Node, Id>,
 }
 
@@ -160,7 +173,11 @@ impl Graph {
     }
 
     pub fn is_condition(&self, id: Id) -> bool {
-        self.conditions[id.index()]
+        self.type_of(id) == Type::Bool
+    }
+
+    pub fn type_of(&self, id: Id) -> Type {
+        self.types[id.index()]
     }
 
     /// The value of a literal; 1 or 0 for a condition.
@@ -220,6 +237,11 @@ impl Graph {
         self.apply(Op::Select, &[condition, then, otherwise])
     }
 
+    /// A float in the given width; a condition as it is.
+    pub fn convert(&mut self, a: Id, width: Type) -> Id {
+        if self.is_condition(a) || self.type_of(a) == width { a } else { self.apply(Op::Convert(width), &[a]) }
+    }
+
     /// `|a| < bound`, which a NaN fails.
     pub fn smaller_than(&mut self, a: Id, bound: f64) -> Id {
         let (size, bound) = (self.abs(a), self.number(bound));
@@ -243,28 +265,36 @@ impl Graph {
         }
         let id = Id(self.nodes.len() as u32);
         self.varies.push(operands.iter().map(|&a| self.varies(a)).fold(op.varies(), Varies::max));
-        self.conditions.push(self.gives_condition(op, operands));
+        self.types.push(self.result_type(op, operands));
         self.nodes.push(node);
         self.known.insert(node, id);
         id
     }
 
-    fn gives_condition(&self, op: Op, operands: &[Id]) -> bool {
+    fn result_type(&self, op: Op, operands: &[Id]) -> Type {
         match op {
-            Op::Literal(scalar) => !scalar.ty.is_float(),
-            Op::Leaf(leaf) => {
-                matches!(leaf, Leaf::HasNeighbour(_) | Leaf::Stage(StageFact::IsFirst | StageFact::IsLast))
-            }
-            Op::Select | Op::Guarded => self.is_condition(operands[1]),
-            op => op.takes_conditions() && op != Op::Indicator || matches!(op, Op::Compare(_)),
+            Op::Literal(Scalar { ty, .. }) | Op::Convert(ty) | Op::Lookup(Lookup { width: ty, .. }) => ty,
+            Op::Leaf(Leaf::HasNeighbour(_) | Leaf::Stage(StageFact::IsFirst | StageFact::IsLast)) => Type::Bool,
+            Op::Compare(_) => Type::Bool,
+            Op::Leaf(_) | Op::Indicator => Type::F64,
+            Op::Select | Op::Guarded => self.type_of(operands[1]),
+            _ if op.takes_conditions() => Type::Bool,
+            _ if self.type_of(operands[0]) == Type::F32 => Type::F32,
+            _ => Type::F64,
         }
     }
 
     /// Only identities that hold for every operand, zeros' signs included.
     fn simplify(&mut self, op: Op, operands: &[Id]) -> Option<Id> {
         let literals: Option<Vec<f64>> = operands.iter().map(|&a| self.literal(a)).collect();
-        if let Some(value) = literals.and_then(|literals| op.evaluate(&literals)) {
-            let scalar = if self.gives_condition(op, operands) { (value != 0.0).into() } else { value.into() };
+        // A literal that float32 cannot hold stays visible, to be reported.
+        let is_lost = |x: &[f64]| op == Op::Convert(Type::F32) && x[0].is_normal() && !(x[0] as f32).is_normal();
+        if let Some(value) = literals.filter(|x| !is_lost(x)).and_then(|literals| op.evaluate(&literals)) {
+            let scalar = match self.result_type(op, operands) {
+                Type::Bool => (value != 0.0).into(),
+                Type::F32 => (value as f32).into(),
+                _ => value.into(),
+            };
             return Some(self.apply(Op::Literal(scalar), &[]));
         }
         let is_one = |a: Id| self.literal(a) == Some(1.0);
@@ -272,6 +302,7 @@ impl Graph {
             (Op::Binary(BinaryOp::Multiply | BinaryOp::Divide | BinaryOp::And), &[a, b]) if is_one(b) => Some(a),
             (Op::Binary(BinaryOp::Multiply | BinaryOp::And), &[a, b]) if is_one(a) => Some(b),
             (Op::Unary(UnaryOp::Negate), &[a]) if self.op(a) == op => Some(self.operands(a)[0]),
+            (Op::Convert(Type::F32), &[a]) if self.op(a) == Op::Convert(Type::F64) => Some(self.operands(a)[0]),
             (Op::Select | Op::Guarded, &[_, a, b]) if a == b => Some(a),
             (Op::Select | Op::Guarded, &[condition, a, b]) => {
                 self.literal(condition).map(|holds| if holds != 0.0 { a } else { b })
@@ -292,15 +323,27 @@ impl Graph {
         reached
     }
 
+    /// By node, how many of the marked nodes have it as an operand.
+    pub fn uses(&self, marked: &[bool]) -> Vec<u32> {
+        let mut uses = vec![0; self.size()];
+        let operands = self.ids().filter(|id| marked[id.index()]).flat_map(|id| self.operands(id));
+        operands.for_each(|operand| uses[operand.index()] += 1);
+        uses
+    }
+
     /// Checks that every node has the right number and kinds of operands, all defined before it.
     pub fn verify(&self) -> Result<(), String> {
         let sound = |id: Id| {
             let (op, operands) = (self.op(id), self.operands(id));
             let wants_condition = |position: usize| match op {
                 Op::Select | Op::Guarded => position == 0 || self.is_condition(id),
+                Op::Lookup(_) => position > 0,
                 _ => op.takes_conditions(),
             };
+            let mut widths = operands.iter().map(|&a| self.type_of(a)).filter(|ty| ty.is_float());
+            let first_width = widths.next();
             operands.len() == op.arity()
+                && widths.all(|width| Some(width) == first_width)
                 && operands.iter().enumerate().all(|(k, &a)| a < id && self.is_condition(a) == wants_condition(k))
         };
         self.ids().find(|&id| !sound(id)).map_or(Ok(()), |id| Err(format!("malformed node {:?}", self.node(id))))
@@ -321,9 +364,9 @@ impl Op {
     fn arity(self) -> usize {
         match self {
             Self::Literal(_) | Self::Leaf(_) => 0,
-            Self::Delay(_) | Self::Series(_) | Self::Unary(_) | Self::Indicator => 1,
+            Self::Delay(_) | Self::Series(_) | Self::Unary(_) | Self::Indicator | Self::Convert(_) => 1,
             Self::Binary(_) | Self::Compare(_) => 2,
-            Self::Fma | Self::Select | Self::Guarded | Self::Random(_) => 3,
+            Self::Fma | Self::Select | Self::Guarded | Self::Random(_) | Self::Lookup(_) => 3,
             Self::Call(function) => function.definition().operands,
         }
     }
@@ -345,7 +388,7 @@ impl Op {
         }
     }
 
-    /// What a kernel would compute, with conditions as 1 and 0. `None` unless the operands decide it.
+    /// What a kernel would compute from float64 operands, with conditions as 1 and 0. `None` unless the operands decide it.
     pub fn evaluate(self, operands: &[f64]) -> Option<f64> {
         use BinaryOp as B;
         Some(match (self, operands) {
@@ -389,7 +432,8 @@ impl Op {
                     b
                 }
             }
-            (Self::Indicator, &[a]) => a,
+            (Self::Convert(Type::F32), &[a]) => (a as f32).into(),
+            (Self::Indicator | Self::Convert(_), &[a]) => a,
             (Self::Call(function), operands) => function.evaluate(operands),
             _ => return None,
         })

@@ -1,14 +1,21 @@
 //! The fixed-step methods, as updates of each state.
 
-use blastema_model::{Class, Method, VariableId};
+use blastema_kernel::Elementary;
+use blastema_model::{Class, Method, Precision, VariableId};
 
 use super::gates::{self, Gate};
-use super::graph::{Column, Graph, Id, Leaf, StageFact};
+use super::graph::{Column, Graph, Id, Leaf, Op, StageFact};
 use super::singularities::bernoulli;
 use super::{ClassEquations, Pass, Write};
 
 /// `published` are the variables that other instances' rates depend on.
-pub fn write_updates(equations: &mut ClassEquations, class: &Class, method: Method, published: &[VariableId]) {
+pub fn write_updates(
+    equations: &mut ClassEquations,
+    class: &Class,
+    method: Method,
+    precision: Precision,
+    published: &[VariableId],
+) {
     let states: Vec<VariableId> = class.states().collect();
     let gates =
         if method == Method::RushLarsen { gates::find(equations, &states, published) } else { Default::default() };
@@ -19,7 +26,7 @@ pub fn write_updates(equations: &mut ClassEquations, class: &Class, method: Meth
         let step = g.leaf(Leaf::Step);
         let change = g.multiply(step, rate);
         let updates = match gates.get(&state) {
-            Some(gate) => vec![(Column::Value(state), relax(g, y, change, gate))],
+            Some(gate) => vec![(Column::Value(state), relax(g, y, change, gate, precision))],
             None if method == Method::Rk4 => rk4_stage(g, state, y, change).to_vec(),
             None => vec![(Column::Value(state), g.add(y, change))],
         };
@@ -32,15 +39,17 @@ pub fn write_updates(equations: &mut ClassEquations, class: &Class, method: Meth
 }
 
 /// The exact step of a linear equation. Neither form divides by the slope, which may be 0.
-fn relax(g: &mut Graph, x: Id, euler_change: Id, gate: &Gate) -> Id {
+fn relax(g: &mut Graph, x: Id, euler_change: Id, gate: &Gate, precision: Precision) -> Id {
     let step = g.leaf(Leaf::Step);
     let exponent = g.multiply(step, gate.slope);
     let (one, remaining) = (g.number(1.0), g.exp(exponent));
+    // In float32, the difference would keep only two digits for a slow gate.
+    let direct = (precision == Precision::Single).then(|| g.apply(Op::Call(Elementary::Expm1), &[exponent]));
     let change = if let Some(gap) = gate.gap {
-        let closed = g.subtract(one, remaining);
+        let closed = if let Some(difference) = direct { g.negate(difference) } else { g.subtract(one, remaining) };
         g.multiply(gap, closed)
     } else {
-        let difference = g.subtract(remaining, one);
+        let difference = direct.unwrap_or_else(|| g.subtract(remaining, one));
         let [numerator, denominator] = bernoulli(g, exponent, one, difference);
         // A closed gate's change becomes subnormal, and dividing that is slow.
         let damping = g.divide(denominator, numerator);

@@ -14,11 +14,13 @@ pub mod singularities;
 pub mod translate;
 
 use blastema_diagnostics::Problems;
-use blastema_model::{Class, ClassId, Expr, Method, Model, Moment, Variable, VariableId};
+use blastema_model::{Class, ClassId, Expr, Method, Model, Moment, Precision, Variable, VariableId};
 use graph::{Column, Graph, Id, Leaf, Op};
 pub use lifetime::Lifetime;
 pub use refusals::{refuse_adaptive_constructs, refuse_white_noise};
 use rustc_hash::FxHashSet;
+
+use crate::tables::Table;
 
 pub struct Equations<'m> {
     pub model: &'m Model,
@@ -39,6 +41,7 @@ pub struct ClassEquations {
     pub followers: Vec<Id>,
     /// The states that Rush-Larsen advances exponentially.
     pub gates: Vec<VariableId>,
+    pub tables: Vec<Table>,
 }
 
 /// The parts of a step, in order. Within one, all instances read old values and commit together.
@@ -69,14 +72,14 @@ pub type Marks = Vec<Vec<bool>>;
 
 impl<'m> Equations<'m> {
     /// The equations as written, with removable singularities repaired, and the integrator's updates.
-    pub fn new(model: &'m Model, method: Method) -> Result<Self, Problems> {
+    pub fn new(model: &'m Model, method: Method, precision: Precision) -> Result<Self, Problems> {
         let mut equations = Self::as_written(model)?;
         for (equations, class) in equations.classes.iter_mut().zip(&model.classes) {
             equations.open_held(class);
             singularities::repair(equations, class);
         }
         for (k, published) in equations.published().iter().enumerate() {
-            integrators::write_updates(&mut equations.classes[k], &model.classes[k], method, published);
+            integrators::write_updates(&mut equations.classes[k], &model.classes[k], method, precision, published);
         }
         Ok(equations)
     }
@@ -195,6 +198,7 @@ impl ClassEquations {
             writes: vec![],
             followers: vec![],
             gates: vec![],
+            tables: vec![],
         }
     }
 
@@ -239,6 +243,13 @@ impl ClassEquations {
         let by_variable =
             self.values.iter().chain(&self.definitions).chain(&self.starts).chain(&self.followers).copied();
         by_variable.chain(self.writes.iter().map(|write| write.value))
+    }
+
+    /// Like [`Self::replace_roots`], but initial values stay exact.
+    pub fn approximate_roots(&mut self, replace: impl FnMut(&mut Graph, Id) -> Id) {
+        let starts = std::mem::take(&mut self.starts);
+        self.replace_roots(replace);
+        self.starts = starts;
     }
 
     pub fn replace_roots(&mut self, mut replace: impl FnMut(&mut Graph, Id) -> Id) {

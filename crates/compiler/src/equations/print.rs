@@ -23,7 +23,13 @@ impl Display for Printer<'_> {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
         let (equations, graph) = (self.equations, &self.equations.graph);
         writeln!(f, "class {:?}, {} instances", self.class.name, self.class.instances)?;
-        let live = graph.reachable(equations.roots());
+        for (number, table) in equations.tables.iter().enumerate() {
+            let (count, rows, abscissa) = (table.functions.len(), table.axis.rows(), self.operand(table.abscissa));
+            let [low, high] = [table.axis.abscissa(0, -0.5), table.axis.abscissa(rows - 1, 0.5)];
+            writeln!(f, "  table {number}: {count} functions of {abscissa}, in {rows} rows from {low:e} to {high:e}")?;
+        }
+        let tabulated = equations.tables.iter().flat_map(|table| &table.functions).map(|function| function.written);
+        let live = graph.reachable(equations.roots().chain(tabulated));
         for id in graph.ids().filter(|&id| live[id.index()] && !graph.operands(id).is_empty()) {
             let operation = match graph.op(id) {
                 Op::Unary(op) => format!("{op:?}").to_lowercase(),
@@ -31,6 +37,10 @@ impl Display for Printer<'_> {
                 Op::Compare(op) => format!("{op:?}").to_lowercase(),
                 Op::Call(function) => format!("{function:?}").to_lowercase(),
                 Op::Delay(variable) => format!("delay {} by", self.name(variable)),
+                Op::Lookup(lookup) => {
+                    let function = &equations.tables[lookup.table as usize].functions[lookup.function as usize];
+                    format!("lookup in table {} of {} at", lookup.table, self.operand(function.written))
+                }
                 op => format!("{op:?}").to_lowercase(),
             };
             let operands: Vec<String> = graph.operands(id).iter().map(|&operand| self.operand(operand)).collect();

@@ -36,7 +36,10 @@ impl<'b> Writer<'_, 'b> {
         match (op, self.uniform(class, id)) {
             (Op::Literal(value), _) => return b.constant(value),
             (_, Some(value)) if graph.is_condition(id) => return b.constant(value != 0.0),
-            (_, Some(value)) => return *self.parameters.entry((class, id)).or_insert_with(|| b.parameter(value)),
+            (Op::Convert(Type::F32), Some(_)) => return self.single_parameter(class, id),
+            (_, Some(value)) if graph.type_of(id) == Type::F64 => {
+                return *self.parameters.entry((class, id)).or_insert_with(|| b.parameter(value));
+            }
             (_, None) if self.now.view != View::Start && graph.is_invariant(id) && !self.is_cheap(class, id) => {
                 return self.stored_invariant(site, id);
             }
@@ -64,7 +67,10 @@ impl<'b> Writer<'_, 'b> {
                     Op::Binary(op) => x[0].binary(op, x[1]),
                     Op::Compare(comparison) => x[0].compare(comparison, x[1]),
                     Op::Fma => x[0].fma(x[1], x[2]),
+                    Op::Call(function) if x[0].ty == Type::F32 => function.on_single(x[0]),
                     Op::Call(function) => b.call(function, &x),
+                    Op::Lookup(lookup) => self.lookup(site, lookup, &x),
+                    Op::Convert(width) => x[0].convert(width),
                     Op::Delay(variable) => self.delayed(site, variable, x[0]),
                     Op::Series(series) => self.series(site, series, x[0]),
                     Op::Random(law) => self.random(site, law, &x),
@@ -75,12 +81,22 @@ impl<'b> Writer<'_, 'b> {
         }
     }
 
+    /// A conversion to float32 of a value that all instances share.
+    fn single_parameter(&mut self, class: ClassId, id: Id) -> Term<'b> {
+        let operand = self.generator.equations.class(class).graph.operands(id)[0];
+        let (b, value) = (self.b, self.uniform(class, operand).unwrap_or(f64::NAN));
+        if value.is_normal() && !(value as f32).is_normal() && self.now.view != View::Start {
+            self.generator.beyond_single.get_or_insert(value);
+        }
+        *self.parameters.entry((class, id)).or_insert_with(|| b.parameter(value as f32))
+    }
+
     /// Whether an invariant is better recomputed from one that is stored anyway than given a column of its own.
     fn is_cheap(&self, class: ClassId, id: Id) -> bool {
         let graph = &self.generator.equations.class(class).graph;
         let differing = graph.operands(id).iter().filter(|&&operand| self.uniform(class, operand).is_none()).count();
         match graph.op(id) {
-            Op::Leaf(Leaf::Data(_)) => true,
+            Op::Leaf(Leaf::Data(_)) | Op::Convert(_) => true,
             Op::Unary(UnaryOp::Negate) | Op::Binary(BinaryOp::Add | BinaryOp::Subtract | BinaryOp::Multiply) => {
                 differing == 1
             }

@@ -11,6 +11,7 @@ mod readout;
 mod signals;
 mod start;
 mod step;
+mod tables;
 mod writer;
 
 use blastema_device::{BufferId, BufferRole, BufferSpec, KernelId, Place};
@@ -44,6 +45,9 @@ struct Generator<'a> {
     footprints: Vec<Footprint>,
     tables: FxHashMap<(ClassId, LinkId, usize), links::SourceTable>,
     series: FxHashMap<SeriesId, Place>,
+    lookup_tables: FxHashMap<(ClassId, u32), Place>,
+    /// The first constant that a kernel needs in float32 and that has no such value.
+    beyond_single: Option<f64>,
     failure_count: BufferId,
 }
 
@@ -103,6 +107,8 @@ impl<'a> Generator<'a> {
             footprints: vec![],
             tables: FxHashMap::default(),
             series: FxHashMap::default(),
+            lookup_tables: FxHashMap::default(),
+            beyond_single: None,
             failure_count,
         };
         generator.check().map(|()| generator)
@@ -118,7 +124,14 @@ impl<'a> Generator<'a> {
     fn finish(mut self, launches: Launches, exchanges: Option<Exchanges>) -> Result<Plan, Problems> {
         let (Launches { start, step, loops, outputs, operations }, model) = (launches, self.equations.model);
         self.kernels.iter().try_for_each(blastema_kernel::verify).map_err(internal_error)?;
+        if let Some(value) = self.beyond_single {
+            let problem =
+                Problem::new(format!("the model's constants give a factor of {value:e}, which f32 cannot hold"));
+            return Err(problem.help("use --precision f64").into());
+        }
+        let tables = self.equations.classes.iter().flat_map(|class| &class.tables);
         Ok(Plan {
+            tabulated: tables.map(|table| table.functions.len()).sum(),
             classes: model.class_ids().zip(operations).map(|(class, each)| self.describe(class, each)).collect(),
             persistent: model.class_ids().flat_map(|class| self.persistent(class)).collect(),
             first_state: self.first_state(),

@@ -67,6 +67,11 @@ impl<'b> Site<'b> {
         Self { class, index, route, locals: BTreeMap::new(), known: FxHashMap::default(), learnt: vec![] }
     }
 
+    /// The same instance, with nothing evaluated yet.
+    pub fn blank(&self) -> Self {
+        Self::new(self.class, self.index, self.route)
+    }
+
     pub fn known(&self, id: Id) -> Option<Term<'b>> {
         self.known.get(&id).copied()
     }
@@ -150,15 +155,19 @@ impl<'a, 'b> Writer<'a, 'b> {
         self.b.parameter(size as i64)
     }
 
+    /// The kernel's slot for a buffer.
+    pub fn memory(&mut self, buffer: BufferId) -> Memory {
+        let memory = self.slots.iter().find(|(bound, _)| *bound == buffer).map(|&(_, memory)| memory);
+        memory.unwrap_or_else(|| {
+            let memory = self.b.buffer(self.generator.layout.buffers[buffer.0 as usize].spec.element);
+            self.slots.push((buffer, memory));
+            memory
+        })
+    }
+
     /// The buffer and the index that lie `index` elements after a place.
     pub fn address(&mut self, place: Place, index: Term<'b>) -> (Memory, Term<'b>) {
-        let memory = self.slots.iter().find(|(bound, _)| *bound == place.buffer).map(|&(_, memory)| memory);
-        let memory = memory.unwrap_or_else(|| {
-            let memory = self.b.buffer(self.generator.layout.buffers[place.buffer.0 as usize].spec.element);
-            self.slots.push((place.buffer, memory));
-            memory
-        });
-        let b = self.b;
+        let (b, memory) = (self.b, self.memory(place.buffer));
         let offset =
             self.offsets.entry((place.buffer, place.element)).or_insert_with(|| b.parameter(place.element as i64));
         (memory, *offset + index)

@@ -8,6 +8,7 @@
 use std::collections::hash_map::Entry;
 
 use blastema_kernel::Elementary;
+use blastema_model::Precision;
 use rustc_hash::FxHashMap;
 
 use super::whole_power;
@@ -18,9 +19,22 @@ use crate::equations::graph::{Graph, Id, Op};
 const LARGEST_MULTIPLE: f64 = 20.0;
 /// How many times smaller than one of its multiples a common slope may be.
 const LARGEST_SUBDIVISION: u32 = 6;
-const LARGEST_OFFSET: f64 = 64.0;
-/// With the largest offset this keeps every intermediate a normal number.
-const LARGEST_EXPONENT: f64 = 640.0;
+
+/// Together they keep every intermediate a normal number.
+#[derive(Clone, Copy)]
+struct Largest {
+    offset: f64,
+    exponent: f64,
+}
+
+impl Largest {
+    fn of(precision: Precision) -> Self {
+        match precision {
+            Precision::Double => Self { offset: 64.0, exponent: 640.0 },
+            Precision::Single => Self { offset: 24.0, exponent: 62.0 },
+        }
+    }
+}
 
 /// Exponents that are literal multiples of one another, apart from their offsets.
 type Family = (Abscissa, [Vec<Id>; 2]);
@@ -28,6 +42,7 @@ type Family = (Abscissa, [Vec<Id>; 2]);
 pub struct Exponentials {
     /// By family and the bits of the slope's literal.
     shared: FxHashMap<(Family, u64), Multiple>,
+    largest: Largest,
 }
 
 #[derive(Clone, Copy)]
@@ -40,7 +55,7 @@ struct Multiple {
 
 impl Exponentials {
     /// Decides which of the exponentials among `nodes` share.
-    pub fn group(g: &mut Graph, nodes: impl Iterator<Item = Id>) -> Self {
+    pub fn group(g: &mut Graph, nodes: impl Iterator<Item = Id>, precision: Precision) -> Self {
         let (mut positions, mut families) = (FxHashMap::default(), Vec::<(Family, Product, Vec<f64>)>::new());
         for id in nodes {
             if g.op(id) != Op::Call(Elementary::Exp) {
@@ -65,13 +80,13 @@ impl Exponentials {
                 }
             }
         }
-        Self { shared }
+        Self { shared, largest: Largest::of(precision) }
     }
 
     /// The exponential of `line` at `x`, whose exponent as written is `written`.
     pub fn evaluate(&self, g: &mut Graph, line: &Line, x: Id, written: Id) -> Id {
         let (modest_offset, has_offset) =
-            (g.smaller_than(line.offset, LARGEST_OFFSET), g.literal(line.offset) != Some(0.0));
+            (g.smaller_than(line.offset, self.largest.offset), g.literal(line.offset) != Some(0.0));
         let Some(multiple) = self.shared.get(&(family(line), line.slope.literal.to_bits())) else {
             let slope = line.slope.build(g);
             let fused = if has_offset { g.fma(slope, x, line.offset) } else { g.multiply(slope, x) };
@@ -85,7 +100,7 @@ impl Exponentials {
             common = g.divide(one, common);
         }
         let (factor, power) = (g.exp(line.offset), whole_power(g, common, multiple.times.unsigned_abs()));
-        let in_range = g.smaller_than(common_exponent, (LARGEST_EXPONENT / f64::from(multiple.largest)).floor());
+        let in_range = g.smaller_than(common_exponent, (self.largest.exponent / f64::from(multiple.largest)).floor());
         let (product, as_written) = (g.multiply(factor, power), g.exp(written));
         let guarded = g.apply(Op::Guarded, &[in_range, product, as_written]);
         g.select(modest_offset, guarded, as_written)

@@ -10,7 +10,8 @@ mod exponentials;
 mod scaled;
 
 use blastema_kernel::{BinaryOp, Elementary, UnaryOp};
-use caution::Caution;
+use blastema_model::Precision;
+pub use caution::Caution;
 use exponentials::Exponentials;
 use rustc_hash::FxHashMap;
 use scaled::Scaled;
@@ -25,31 +26,33 @@ const LARGEST_EXPANDED_POWER: f64 = 16.0;
 /// 2¹⁰⁰⁰. A larger reciprocal may have overflowed where the quotient would not.
 const LARGEST_SHARED_RECIPROCAL: f64 = f64::from_bits((1023 + 1000) << 52);
 
-pub fn optimise(equations: &mut Equations) {
+pub fn optimise(equations: &mut Equations, precision: Precision) {
     let dynamic = equations.closure(equations.written(), true);
     let caution = Caution::of(equations, &dynamic);
     for (k, class) in equations.classes.iter_mut().enumerate() {
-        optimise_class(class, &dynamic[k], &caution.pinned[k], &caution.literal[k]);
+        optimise_class(class, &dynamic[k], &caution.pinned[k], &caution.literal[k], precision);
     }
 }
 
-fn optimise_class(class: &mut ClassEquations, dynamic: &[bool], pinned: &[bool], literal: &[bool]) {
+fn optimise_class(
+    class: &mut ClassEquations,
+    dynamic: &[bool],
+    pinned: &[bool],
+    literal: &[bool],
+    precision: Precision,
+) {
     let g = &mut class.graph;
-    let mut uses = vec![0_u32; g.size()];
-    g.ids()
-        .filter(|id| dynamic[id.index()])
-        .flat_map(|id| g.operands(id))
-        .for_each(|operand| uses[operand.index()] += 1);
+    let uses = g.uses(dynamic);
     let is_open = |&id: &Id| dynamic[id.index()] && !pinned[id.index()] && g.varies(id) == Varies::WithState;
     let open: Vec<Id> = g.ids().filter(is_open).collect();
 
     let mut quotients = FxHashMap::default();
-    for (_, divisor) in
-        open.iter().filter(|id| !literal[id.index()]).filter_map(|&id| g.as_binary(id, BinaryOp::Divide))
-    {
+    // Narrowing shares every reciprocal, without a guard.
+    let may_share = |id: &&Id| !literal[id.index()] && precision == Precision::Double;
+    for (_, divisor) in open.iter().filter(may_share).filter_map(|&id| g.as_binary(id, BinaryOp::Divide)) {
         *quotients.entry(divisor).or_default() += 1;
     }
-    let exponentials = Exponentials::group(g, open.iter().copied());
+    let exponentials = Exponentials::group(g, open.iter().copied(), precision);
 
     let mut rewriter = Rewriter { g, uses, quotients, exponentials, done: FxHashMap::default() };
     for id in open {

@@ -83,6 +83,20 @@ INLINE f64 reciprocal(f64 b, Doubt& doubt) {
   return r;
 }
 
+// For a float, one step from the hardware's estimate rounds correctly: it is the usual path of CUDA's own __frcp_rn.
+// A b that is zero, subnormal or not finite gives a NaN, and one that is too large gives zero.
+INLINE f32 reciprocal(f32 b, Doubt& doubt) {
+#ifdef __CUDACC__
+  f32 r;
+  asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(r) : "f"(b));
+  r = fmaf(r, fmaf(-b, r, 1.0f), r);
+#else
+  const f32 r = fabsf(b) < 0x1p-126f ? NAN : 1 / b;
+#endif
+  note_size(fabsf(r), doubt);
+  return r;
+}
+
 // a/b from a*r, where r is close to 1/b as above, so that its relative error e is below 2u/b.
 //
 // The gap from a/b to a midpoint m is at least ulp*u/b, since a - b*m is a nonzero multiple of ulp*u. Before rounding,

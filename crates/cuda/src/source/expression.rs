@@ -61,7 +61,10 @@ impl<'a> Printer<'a> {
             Op::Get(local) => format!("local{}", local.0),
             Op::Unary(_, a) if self.is_guess(result) => format!("square_root({}, doubt)", self.value(a)),
             Op::Unary(op, a) => self.unary(op, ty, a),
-            Op::Binary(_, a, b) if self.is_guess(result) => self.fast_division(a, b),
+            Op::Binary(_, a, b) if self.is_guess(result) && self.constant(a) == Some(1_f32.into()) => {
+                format!("reciprocal({}, doubt)", self.value(b))
+            }
+            Op::Binary(_, a, b) if self.is_guess(result) && ty == Type::F64 => self.fast_division(a, b),
             Op::Binary(op, a, b) => self.add_to_high_word(op, a, b).unwrap_or_else(|| self.binary(op, ty, a, b)),
             Op::Compare(comparison, a, b) => {
                 self.test_high_word(comparison, a, b).unwrap_or_else(|| self.compare(comparison, a, b))

@@ -37,7 +37,7 @@ impl Code {
         let guess = |ty, op: &Op| {
             let has_fast_form =
                 matches!(op, Op::Binary(BinaryOp::Divide, ..) | Op::Unary(UnaryOp::Sqrt, _) | Op::Fma(..));
-            ty == Type::F64 && has_fast_form
+            ty == Type::F64 && has_fast_form || ty == Type::F32 && matches!(op, Op::Binary(BinaryOp::Divide, ..))
         };
         let speculated = speculate(&kernel.body, guess);
         let shape = Shape::of(kernel, &speculated.body, tuning);
@@ -60,6 +60,9 @@ impl Code {
         writeln!(text, "    const u64* __restrict__ overflow, const Words<{words}> parameters) {{").unwrap();
         let group_bytes = group_arrays(kernel, &mut text);
         writeln!(text, "  const u32 threads = {threads};").unwrap();
+        for index in 0..kernel.buffers.len() {
+            writeln!(text, "  ASSUME_ALIGNED(buffer{index});").unwrap();
+        }
         // The barrier after the tables keeps the loads from being moved down to their uses.
         writeln!(text, "  i64 item = lesser(item_afresh(threads), items - 1);\n{loads}{}", printer.shared_tables())
             .unwrap();

@@ -36,6 +36,10 @@ OUTLINE f64 cold_divide(f64 a, f64 b) { return __ddiv_rn(a, b); }
 
 #ifdef __CUDACC__
 extern __shared__ u64 group_memory[];
+// Knowing this, the compiler loads neighbouring elements together.
+#define ASSUME_ALIGNED(buffer) buffer = (decltype(buffer))__builtin_assume_aligned(buffer, 16)
+#else
+#define ASSUME_ALIGNED(buffer)
 #endif
 
 // The compiler cannot see through these. They keep it from holding on to addresses and partial results for the whole

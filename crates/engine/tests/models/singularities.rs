@@ -106,7 +106,10 @@ fn other_ways_to_write_the_divisor() {
         |_, v, _| number(1.0) - exp(-v / 10.0) * exp(number(-4.0)),
         |_, _, u| number(1.0) - number(1.0) / exp(u),
         |cell, _, u| -(of(cell.constant(-1.0)) + exp(-u)),
-        |cell, _, u| (|b: VariableId| (of(b) - of(b) * exp(-u)) / b)(cell.constant(4.0)),
+        |cell, _, u| {
+            let b = cell.constant(4.0);
+            (of(b) - of(b) * exp(-u)) / b
+        },
         |_, _, u| number(1.0) - Operator::Power.of([exp(u / -2.0), number(2.0)]),
     ];
     for shape in shapes {

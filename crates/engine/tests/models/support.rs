@@ -84,7 +84,7 @@ pub fn probes(model: &Model, variables: &[VariableId]) -> Vec<Probe> {
 }
 
 pub fn request(method: Method, step: f64, probes: Vec<Probe>) -> Request {
-    Request { method, step, probes, summaries: vec![], optimise: true }
+    Request { method, step, probes, summaries: vec![], optimise: true, arithmetic: Arithmetic::default() }
 }
 
 pub fn every_step(steps: u64) -> Schedule {

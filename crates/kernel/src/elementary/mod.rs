@@ -9,6 +9,7 @@ mod discrete;
 mod exponential;
 mod logarithm;
 mod parts;
+mod single;
 
 use std::sync::OnceLock;
 

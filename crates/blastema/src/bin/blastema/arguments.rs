@@ -4,8 +4,8 @@ use std::num::{NonZeroU64, NonZeroUsize};
 use std::path::PathBuf;
 
 use blastema::{
-    Amount, Cluster, Communicator, DeviceRequest, Equation, Given, Interval, Method, Options, Output, Outputs, Problem,
-    Record, Stage, method_named,
+    Amount, Cluster, Communicator, DeviceRequest, Equation, Given, Interval, Method, Options, Output, Outputs,
+    Precision, Problem, Record, Stage, method_named, precision_named,
 };
 use clap::{Args, Parser};
 
@@ -99,6 +99,12 @@ pub struct Input {
     /// Its absolute tolerance [default: rtol / 10000, or less if all states start below 1]
     #[arg(long, value_name = "A", allow_negative_numbers = true)]
     atol: Option<Amount>,
+    /// Interpolate costly functions of a voltage or a concentration: faster, and within 5e-5 of each
+    #[arg(long)]
+    tables: bool,
+    /// f64, or f32 to compute rates in single precision: faster, and approximate [default: f64]
+    #[arg(long, value_name = "P", value_parser = precision_named)]
+    precision: Option<Precision>,
     /// Write a row at time 0 and then at this interval [default: every --step, or 1000 rows]
     #[arg(long, value_name = "T", allow_negative_numbers = true)]
     every: Option<Amount>,
@@ -176,6 +182,8 @@ impl Input {
             method: self.method.map(|method| Given::option("--method", method)),
             relative_tolerance: given("--rtol", &self.rtol),
             absolute_tolerance: given("--atol", &self.atol),
+            tables: self.tables.then(|| Given::option("--tables", true)),
+            precision: self.precision.map(|precision| Given::option("--precision", precision)),
             seed: self.seed,
             set: self.set.clone(),
             record: Record {
