@@ -102,11 +102,10 @@ def test_pymbar_finds_the_same_energies_and_heat_capacity(tmp_path: Path) -> Non
     assert energies.reshape(4, -1, 2)[2, :, 1] == pytest.approx(table["energy[2]#1"][1:], rel=1e-14)
     for rung, mean in zip(summary["temperatures"], mbar.compute_expectations(energies)["mu"], strict=True):
         assert mean / 13 == pytest.approx(rung["energy_per_atom"], abs=4 * rung["error"])
-    # Blastema links neighbouring temperatures pair by pair, so the two estimates differ by a little noise.
     curve = summary["heat_capacity"]
     for temperature, value in list(zip(curve["temperatures"], curve["values"], strict=True))[::6]:
         mean, square = (mbar.compute_expectations(energies**k, energies / temperature)["mu"][0] for k in (1, 2))
-        assert value == pytest.approx(19.5 + (square - mean**2) / temperature**2, rel=0.01)
+        assert value == pytest.approx(19.5 + (square - mean**2) / temperature**2, rel=0.002)
 
     best = ase.io.read(tmp_path / "best.xyz")
     best.calc = LennardJones(rc=100.0)

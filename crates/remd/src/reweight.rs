@@ -1,8 +1,7 @@
 //! The heat capacity between the simulated temperatures, by reweighting histograms of the energy.
 //!
-//! Bennett's acceptance ratio links each pair of neighbours. The density of states near a temperature then comes from
-//! the mixture of the nearest few histograms, as in the multiple-histogram method, so the cost is linear in the
-//! length of the ladder.
+//! Bennett's acceptance ratio links each pair of neighbours. From there the multiple-histogram equations are solved
+//! for the nearest few histograms to each gap, so the cost is linear in the length of the ladder.
 
 use serde::Serialize;
 
@@ -16,6 +15,9 @@ const POINTS_PER_GAP: usize = 16;
 const WINDOW: usize = 3;
 /// Neighbours whose histograms share fewer samples than this cannot be linked.
 const LEAST_SHARED: f64 = 1.0;
+/// The free energies have settled when no round moves them by more.
+const SETTLED: f64 = 1e-7;
+const MOST_ROUNDS: usize = 500;
 
 /// In units of Boltzmann's constant, for the whole system, with the kinetic 3N/2.
 #[derive(Clone, Debug, Serialize)]
@@ -88,6 +90,33 @@ fn largest(values: impl Iterator<Item = f64>) -> f64 {
     values.fold(f64::MIN, f64::max)
 }
 
+/// Energies and the logarithm of the density of states there, from histograms of equally many samples and a first
+/// guess at their reduced free energies.
+fn density_of_states(histograms: &[Histogram], guesses: &[f64]) -> Vec<(f64, f64)> {
+    // For each bin, its Boltzmann factor at each temperature as a share of the greatest, and that one's logarithm.
+    let weigh = |&(energy, count): &(f64, f64)| {
+        let exponents = || histograms.iter().zip(guesses).map(|(histogram, free)| free - histogram.beta * energy);
+        let top = largest(exponents());
+        (energy, count, top, exponents().map(|exponent| (exponent - top).exp()).collect::<Vec<_>>())
+    };
+    let bins: Vec<_> = histograms.iter().flat_map(|histogram| &histogram.bins).map(weigh).collect();
+    let mixture = |factors: &[f64], scales: &[f64]| factors.iter().zip(scales).map(|(a, b)| a * b).sum::<f64>();
+    let (samples, mut scales) = (histograms[0].sum(|_| 1.0), vec![1.0; histograms.len()]);
+    for _ in 0..MOST_ROUNDS {
+        let mut partitions = vec![0.0; histograms.len()];
+        for (_, count, _, factors) in &bins {
+            let states = count / samples / mixture(factors, &scales);
+            partitions.iter_mut().zip(factors).for_each(|(partition, factor)| *partition += states * factor);
+        }
+        let change = largest(partitions.iter().zip(&scales).map(|(partition, scale)| (partition * scale - 1.0).abs()));
+        scales = partitions.into_iter().map(f64::recip).collect();
+        if change < SETTLED {
+            break;
+        }
+    }
+    bins.iter().map(|(energy, count, top, factors)| (*energy, (count / mixture(factors, &scales)).ln() - top)).collect()
+}
+
 /// `None` if no two neighbours overlap. Gaps where they do not are left out.
 pub(crate) fn heat_capacity(setup: &Setup, histograms: &[Histogram]) -> Option<HeatCapacity> {
     let links: Vec<Option<f64>> = histograms.windows(2).map(|pair| pair[0].link(&pair[1])).collect();
@@ -98,12 +127,7 @@ pub(crate) fn heat_capacity(setup: &Setup, histograms: &[Histogram]) -> Option<H
         let below = links[..gap].iter().rev().take(WINDOW - 1).take_while(|link| link.is_some()).count();
         let above = links[gap..].iter().take(WINDOW).take_while(|link| link.is_some()).count();
         let window = gap - below..=gap + above;
-        let log_density = |&(energy, count): &(f64, f64)| {
-            let exponents = || window.clone().map(|rung| free_energies[rung] - histograms[rung].beta * energy);
-            let top = largest(exponents());
-            (energy, count.ln() - top - exponents().map(|exponent| (exponent - top).exp()).sum::<f64>().ln())
-        };
-        let states: Vec<_> = histograms[window.clone()].iter().flat_map(|h| &h.bins).map(log_density).collect();
+        let states = density_of_states(&histograms[window.clone()], &free_energies[window]);
         let (from, to) = (setup.exchange.temperatures[gap], setup.exchange.temperatures[gap + 1]);
         for point in 0..POINTS_PER_GAP + usize::from(above == 1) {
             let temperature = from + (to - from) * point as f64 / POINTS_PER_GAP as f64;
