@@ -223,7 +223,13 @@ impl Run<'_> {
             self.deliver(&postcard::from_bytes(record).map_err(unreadable)?, listener)
         })?;
         let mut length = (2e9 / work(self.setup, &[], 1).operations_per_step).clamp(LEAST_BATCH, 256.0);
+        let mut has_warned = false;
         while !simulation.is_finished() {
+            if simulation.has_outgrown_grid() && !std::mem::replace(&mut has_warned, true) {
+                let problem = Problem::new("the atoms fill too little of their space for neighbour lists")
+                    .help("trying all pairs gives the same result, but slowly; a smaller box or a `sphere` helps");
+                listener.event(Event::Warning(&problem)).map_err(Error::Listener)?;
+            }
             let (began, first) = (Instant::now(), simulation.step());
             let stop = stops.iter().copied().find(|&stop| stop > first).unwrap_or(u64::MAX);
             let batch = simulation.advance(stop.min(keeper.next_stop(first)).min(first + length as u64))?;

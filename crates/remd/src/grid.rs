@@ -1,10 +1,11 @@
 //! The shape of the grid that large systems are sorted into.
 //!
 //! A cell is a piece of a thin column along z, with a fixed number of slots. Its atoms are sorted by z, so eight
-//! consecutive ones make a compact *cluster*. A cluster shares one list of neighbours, which lets a CPU load each
-//! neighbour once for a whole vector and keeps the lists small on a GPU.
+//! consecutive ones make a compact *cluster*. Neighbours are looked for cluster by cluster.
 
 use std::array::from_fn;
+
+use blastema_device::DeviceKind;
 
 use crate::cell::{Cell, Vector, power};
 use crate::layout::{CLUSTER, MOST_ON_CHIP};
@@ -13,6 +14,9 @@ use crate::setup::Setup;
 /// A cell is indexed by so many slices along z, and sorted by `1 << LEVEL_BITS` finer ones.
 pub(crate) const BINS: u64 = 32;
 pub(crate) const LEVEL_BITS: i64 = 13;
+/// Where each atom has its own list, so many items share it out, and so many such teams make a group.
+pub(crate) const TEAM: u64 = 4;
+pub(crate) const SLOTS_PER_GROUP: u64 = 32;
 /// What fits in a group's memory while it is sorted.
 const LARGEST_CAPACITY: u64 = 4096;
 const CLUSTERS_PER_CELL: f64 = 12.0;
@@ -28,6 +32,8 @@ pub(crate) struct Grid {
     pub shape: [u64; 3],
     pub capacity: u64,
     pub list_capacity: u64,
+    /// Whether there is a list for each cluster, rather than for each atom.
+    pub shares_lists: bool,
     pub skin: f64,
     /// The longest cut-off and the skin.
     pub reach: f64,
@@ -37,7 +43,7 @@ pub(crate) struct Grid {
 
 impl Grid {
     /// `None` if lists would not pay, or if the box is so small that a search could meet an atom twice.
-    pub fn plan(setup: &Setup, positions: &[Vector]) -> Option<Self> {
+    pub fn plan(setup: &Setup, positions: &[Vector], device: DeviceKind) -> Option<Self> {
         let skin = SKIN * setup.potential.length_scale();
         let (reach, margin) = (setup.potential.longest_cutoff() + skin, skin / 2.0 + 1.01 * setup.longest_move());
         if setup.atoms() < FEWEST_ATOMS || !reach.is_finite() {
@@ -58,13 +64,15 @@ impl Grid {
             let least = (sides[axis] / wanted).round().clamp(1.0, setup.atoms() as f64) as u64;
             shape[axis] = (least..least + 6).find(|&count| fits(sides[axis] / count as f64))?;
         }
-        let span = width + 2.0 * reach;
-        let list_capacity = (density * span * span * span).min(setup.atoms() as f64) as u64 + 32;
+        let room = |span: f64| (density * span * span * span).min(setup.atoms() as f64) as u64 + 32;
+        let (shared_room, shares_lists) = (room(width + 2.0 * reach), device != DeviceKind::Gpu);
+        // This cube holds two fifths more than the sphere within reach.
+        let list_capacity = if shares_lists { shared_room } else { room(1.8 * reach) };
         // A small box needs small cells, whose clusters are half empty.
         let occupancy = setup.atoms() as f64 / shape.iter().product::<u64>() as f64;
         let lanes_per_atom = (occupancy + CLUSTER as f64 / 2.0).max(CLUSTER as f64) / occupancy;
-        let pays = (list_capacity as f64) * lanes_per_atom < setup.atoms() as f64;
-        pays.then_some(Self { frame, shape, capacity: 0, list_capacity, skin, reach, margin })
+        let pays = (shared_room as f64) * lanes_per_atom < setup.atoms() as f64;
+        pays.then_some(Self { frame, shape, capacity: 0, list_capacity, shares_lists, skin, reach, margin })
     }
 
     pub fn cells(&self) -> u64 {
@@ -102,8 +110,8 @@ impl Grid {
 
     /// Makes room for cells and lists of these sizes, and some more. `None` if a cell would be too large to sort.
     pub fn grown(mut self, cell: u64, list: u64) -> Option<Self> {
-        self.capacity = self.capacity.max((cell + cell / 4 + 8).next_multiple_of(32).max(2 * BINS));
-        self.list_capacity = self.list_capacity.max(list + list / 4);
+        self.capacity = self.capacity.max((cell + cell / 4 + 8).next_multiple_of(SLOTS_PER_GROUP).max(2 * BINS));
+        self.list_capacity = self.list_capacity.max(list + list / 4).next_multiple_of(TEAM);
         (self.capacity <= LARGEST_CAPACITY).then_some(self)
     }
 }

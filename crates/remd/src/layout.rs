@@ -19,6 +19,8 @@ const MOST_SUMS: u64 = 7;
 /// Each temperature's histogram is a ring, followed by the least and the greatest bin that were hit.
 pub(crate) const HISTOGRAM_BINS: u64 = 4096;
 pub(crate) const HISTOGRAM_LENGTH: u64 = HISTOGRAM_BINS + 2;
+/// Spare elements at the end of the buffers that kernels read beyond what they use.
+pub(crate) const READ_AHEAD: u64 = 256;
 const WANTED_BLOCKS: u64 = 32;
 const RECORD_VALUES: u64 = 1 << 20;
 const MOST_RECORDS: u64 = 4096;
@@ -75,8 +77,9 @@ pub(crate) enum Buffer {
     Binned,
     /// Positions at the last sorting, as a vector.
     Anchors,
+    /// By cluster. Those of its atoms are interleaved, unless they share one.
     Lists,
-    /// By cluster: the length of its list, and whether it is far from every face of the box.
+    /// By list: twice its length, plus 1 if its cluster is far from every face of the box.
     ListHeads,
 }
 
@@ -258,6 +261,8 @@ impl Layout {
         use Buffer::*;
         let (replicas, booked, vector) = (self.replicas, self.booked, 3 * self.stride);
         let if_minimising = |length| if self.minimises { length } else { 1 };
+        let shares_lists = self.grid.as_ref().is_some_and(|grid| grid.shares_lists);
+        let lists = if shares_lists { self.slots() / CLUSTER } else { self.slots() };
         let length = match buffer {
             Positions | Velocities | Forces | Shares | Anchors => replicas * vector,
             Counters => booked * COUNTERS,
@@ -279,9 +284,10 @@ impl Layout {
             Order | NewOrder | SortedKinds => self.slots(),
             Starts | NewStarts => self.cells() * (BINS + 1),
             SlotOf => replicas * self.stride,
-            Sorted | Binned => 3 * self.slots(),
-            Lists => self.slots() / CLUSTER * self.grid.as_ref().map_or(0, |grid| grid.list_capacity),
-            ListHeads => self.slots() / CLUSTER * 2,
+            Sorted => 3 * self.slots(),
+            Binned => 3 * self.slots() + READ_AHEAD,
+            Lists => lists * self.grid.as_ref().map_or(0, |grid| grid.list_capacity) + READ_AHEAD,
+            ListHeads => lists,
         };
         BufferSpec { element: buffer.element(), length, role: buffer.role() }
     }

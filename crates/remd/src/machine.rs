@@ -35,7 +35,7 @@ pub fn kernels(setup: &Setup, device: DeviceKind) -> std::result::Result<Vec<Ker
     let table = PairTable::new(setup);
     let mut layout = Layout::new(setup, &Share::of(setup, 0, 1), table.values().len());
     let positions = setup.starting_positions(0)?;
-    layout.grid = Grid::plan(setup, &positions).and_then(|grid| grid.fitted(&[grid.sort(&positions)]));
+    layout.grid = Grid::plan(setup, &positions, device).and_then(|grid| grid.fitted(&[grid.sort(&positions)]));
     let generator = Generator { setup, layout: &layout, table: &table, device };
     Ok(generator.stages().into_iter().map(|stage| generator.write(stage).kernel).collect())
 }
@@ -64,7 +64,7 @@ impl<'a> Machine<'a> {
         let share = Share::of(setup, ranks.rank(), ranks.size());
         let table = PairTable::new(setup);
         let mut layout = Layout::new(setup, &share, table.values().len());
-        layout.grid = Grid::plan(setup, &setup.starting_positions(0)?);
+        layout.grid = Grid::plan(setup, &setup.starting_positions(0)?, device.info().kind);
         let mut machine = Self {
             setup,
             device,
@@ -232,6 +232,10 @@ impl<'a> Machine<'a> {
         let kernels: Vec<Kernel>;
         (self.launches, kernels) = generator.stages().into_iter().zip(0..).map(program).unzip();
         Ok(self.device.load(KernelId(0), &kernels)?)
+    }
+
+    pub fn has_outgrown_grid(&self) -> bool {
+        self.can_undo && self.layout.grid.is_none()
     }
 
     fn undoable() -> impl Iterator<Item = Buffer> {

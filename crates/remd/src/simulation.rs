@@ -130,6 +130,11 @@ impl<'a> Simulation<'a> {
         self.machine.step
     }
 
+    /// Whether atoms have crowded into so small a part of their space that this rank now tries all pairs.
+    pub fn has_outgrown_grid(&self) -> bool {
+        self.machine.has_outgrown_grid()
+    }
+
     pub fn is_finished(&self) -> bool {
         !self.owes_sample && self.step() >= self.machine.setup.total_steps()
     }
@@ -218,9 +223,13 @@ impl<'a> Simulation<'a> {
 
     fn checked<T>(&mut self, work: impl Fn(&mut Machine<'a>) -> Result<T>) -> Result<T> {
         let first = self.step();
-        match self.machine.with_room(work)? {
-            (result, None) => Ok(result),
-            (_, Some(code)) => Err(self.explain(code, first)?.into()),
+        let (result, code) = self.machine.with_room(work)?;
+        // All ranks name the earliest failure, as one would alone.
+        let earlier_atoms = (self.machine.layout.first_replica * self.machine.layout.atoms) as i64;
+        let code = code.map(|code| code + 2 * earlier_atoms);
+        match self.machine.ranks.combine(code, |all| all.into_iter().flatten().min())? {
+            None => Ok(result),
+            Some(code) => Err(self.explain(code, first)?.into()),
         }
     }
 
@@ -228,7 +237,7 @@ impl<'a> Simulation<'a> {
         let (setup, layout) = (self.machine.setup, &self.machine.layout);
         let step = first_step + (((code >> STEP_SHIFT) - first_step as i64) & STEP_MASK) as u64;
         let (site, was_move) = ((code & ((1 << STEP_SHIFT) - 1)) as u64 / 2, code % 2 == Cause::Move as i64);
-        let (replica, atom) = (layout.first_replica + site / layout.atoms, (site % layout.atoms) as usize);
+        let (replica, atom) = (site / layout.atoms, (site % layout.atoms) as usize);
 
         let start = setup.starting_positions(replica)?;
         let distance = |other: usize| distance_squared(setup.system.cell.as_ref(), start[atom], start[other]).sqrt();

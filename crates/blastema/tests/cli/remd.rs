@@ -69,6 +69,15 @@ fn a_flip_changes_the_files_unless_there_is_redundancy() {
 }
 
 #[test]
+fn any_number_of_ranks_names_the_same_blow_up() {
+    let folder = Folder::with(&RUN.replace("step = 0.003", "step = 0.03").replace("[1.0, 1.05]", "[1.0, 9]"));
+    let said = |devices: &str| folder.call(&format!("{COMMAND} --device {devices}")).exits(1).stderr;
+    let alone = said("interpreter");
+    assert!(alone.contains("blew up at step") && alone.contains("walker 1"), "{alone}");
+    (2..=4).for_each(|ranks| assert!(said(&vec!["interpreter"; ranks].join(",")).ends_with(&alone), "{ranks} ranks"));
+}
+
+#[test]
 fn a_refused_run_overwrites_nothing() {
     let folder =
         Folder::with(&RUN.replace("lattice = 'fcc', atoms = 32, density = 0.7", "positions = 'best.xyz', box = 4"));

@@ -91,9 +91,13 @@ impl Form {
     }
 
     pub fn warnings(&self, matter: &Matter) -> Problems {
-        let uncut = self.truncation.iter().filter(|given| given.value == Truncation::None && matter.cell.is_some());
+        let Some(uncut) = self.truncation.as_ref().filter(|given| given.value == Truncation::None) else {
+            return Problems::default();
+        };
+        let cutoffs = self.cutoff.iter().chain(self.pairs.iter().flat_map(|pair| &pair.cutoff));
+        let unused = cutoffs.map(|given| given.origin.problem("it has no effect with `truncation = \"none\"`"));
         let message = "in a periodic box only the nearest image counts, so the force jumps at half the box";
-        Problems(uncut.map(|given| given.origin.problem(message)).collect())
+        Problems(unused.chain(matter.cell.map(|_| uncut.origin.problem(message))).collect())
     }
 }
 

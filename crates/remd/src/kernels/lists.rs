@@ -1,315 +1,206 @@
-//! Neighbour lists on a [`Grid`], kept up by the device alone.
+//! Lists of neighbours: how each kind is written, and how forces are summed from it.
 //!
-//! An atom that strays half a skin from its anchor marks the tick as due. The three kernels that rebuild are launched
-//! after every move and return at once unless it is, or unless `detail` forces them:
+//! On a CPU a cluster shares one list, so that each partner is loaded once for a whole vector.
 //!
-//! 1. `sort`: each cell collects its atoms from the old cells around it, and ranks them by z. No atom has gone far,
-//!    so this takes linear time and no atomic counter.
-//! 2. `adopt`: the new order replaces the old.
-//! 3. `list`: each cluster lists the slots within reach of its bounding box.
-//!
-//! A cell or a list that runs out of room stops all motion. The host then makes more room and goes back.
+//! On a GPU each atom has its own, about a third as long, and a *team* of items shares out its entries. A warp then
+//! stands for one cluster. Its items read slots that lie close together, and all take the same branches. A cluster's
+//! lists are interleaved so that item `k` of the warp has the entries `k`, `k + 32` and so on.
 
 use std::array::from_fn;
 
-use blastema_device::DeviceKind;
 use blastema_kernel::{Term, Type};
 
-use super::pairs::{Atom, PairSums};
-use super::space::{Frame, Triple, dot, minus};
+use super::cells::{Cells, Cluster};
+use super::pairs::{Atom, PairResult, PairSums, Subtotal};
+use super::space::{Triple, dot, minus};
 use super::{Site, Writer};
-use crate::grid::{BINS, Grid, LEVEL_BITS};
+use crate::grid::{SLOTS_PER_GROUP, TEAM};
 use crate::layout::{Buffer, CLUSTER, Status};
 
-/// The items that sort one cell. Each also counts one bin.
-pub const SORTERS: i64 = BINS as i64;
-const BIN_SHIFT: i64 = LEVEL_BITS - BINS.ilog2() as i64;
+const WARP: i64 = (TEAM * CLUSTER) as i64;
+/// For each item of a team. More would take registers, and so warps.
+const PAIRS_AT_ONCE: i64 = 2;
+/// An atom's own list is a whole number of these.
+const ROUND: i64 = TEAM as i64 * PAIRS_AT_ONCE;
+const TRIED_AT_ONCE: i64 = 4;
 
-/// A [`Grid`] as parameters.
-struct Cells<'w, 'b> {
-    w: &'w Writer<'b>,
-    grid: &'b Grid,
-    frame: Frame<'b>,
-    shape: Triple<'b>,
-    per_replica: Term<'b>,
-    capacity: Term<'b>,
-    slots: Term<'b>,
-}
+impl<'b> Writer<'b> {
+    pub(super) fn list(&self) {
+        let (b, cells) = (self.b, self.cells());
+        b.when(self.is_due() & self.is_clear(Status::CellOverflow), || {
+            let cluster = cells.cluster(Buffer::Starts, b.item());
+            if cells.grid.shares_lists {
+                b.when(cluster.first.lt(cluster.end), || cells.list_for_cluster(&cluster));
+            } else {
+                b.when(b.item().lt(cluster.end), || cells.list_for_atom(&cluster));
+            }
+        });
+    }
 
-/// The slots that eight consecutive items stand for.
-struct Cluster<'b> {
-    number: Term<'b>,
-    cell: Term<'b>,
-    first: Term<'b>,
-    /// Just after the last one that is occupied, so `first` or less if none is.
-    end: Term<'b>,
+    /// An item for each slot.
+    pub(super) fn forces_from_shared_lists(&self, measures: bool) {
+        let (b, cells) = (self.b, self.cells());
+        let cluster = cells.cluster(Buffer::Starts, b.item());
+        let forces = || {
+            let own = cells.atom(b.item().min(cluster.end - 1));
+            let [length, is_inside] = cells.head(cluster.number);
+            let sums = PairSums::new(self, own, length, measures);
+            let list = cluster.number * self.size(cells.grid.list_capacity);
+            cells.imaged_unless(is_inside, |imaged| {
+                sums.visit(imaged, |index| cells.atom(self.load(Buffer::Lists, list + index)));
+            });
+            let result = sums.finish();
+            b.when(b.item().lt(cluster.end), || cells.deliver(&cluster, own, result));
+        };
+        b.when(cluster.first.lt(cluster.end), || self.unless_overflowed(forces));
+    }
+
+    /// A team for each slot. The teams leave their subtotals in group memory, where the first items add them up.
+    pub(super) fn forces_from_own_lists(&self, measures: bool) {
+        let (b, cells, lane) = (self.b, self.cells(), self.b.index_in_group());
+        let (team, teams) = (TEAM as i64, SLOTS_PER_GROUP as i64);
+        let pool = Subtotal::arrays(b, measures, (team * teams) as u32);
+        let if_occupied = |slot: Term<'b>, body: &dyn Fn(&Cluster<'b>, Atom<'b>)| {
+            let cluster = cells.cluster(Buffer::Starts, slot);
+            self.unless_overflowed(|| b.when(slot.lt(cluster.end), || body(&cluster, cells.atom(slot))));
+        };
+        if_occupied(b.item() >> i64::from(team.ilog2()), &|cluster, own| {
+            cells.sum_own_entries(cluster, own, measures).store(&pool, lane);
+        });
+        b.barrier();
+        b.when(lane.lt(teams), || {
+            if_occupied(b.group_index() * teams + lane, &|cluster, own| {
+                let parts = (0..team).map(|member| Subtotal::load(&pool, lane * team + member));
+                let total = parts.reduce(Subtotal::plus).expect("a team has members");
+                cells.deliver(cluster, own, total.finish(self));
+            });
+        });
+    }
 }
 
 impl<'b> Cells<'_, 'b> {
-    fn position(&self, buffer: Buffer, slot: Term<'b>) -> Triple<'b> {
-        [0, 1, 2].map(|axis| self.w.load(buffer, self.slots * axis + slot))
+    fn atom(&self, slot: Term<'b>) -> Atom<'b> {
+        let position = self.position(Buffer::Sorted, slot);
+        Atom { position, kind: self.w.kind(Buffer::SortedKinds, slot), identity: slot }
     }
 
-    fn set_position(&self, buffer: Buffer, slot: Term<'b>, position: Triple<'b>) {
-        (0..3).for_each(|axis| self.w.store(buffer, self.slots * axis as i64 + slot, position[axis]));
+    fn deliver(&self, cluster: &Cluster<'b>, own: Atom<'b>, result: PairResult<'b>) {
+        let site = Site { replica: cluster.replica, atom: self.w.load(Buffer::Order, own.identity) };
+        self.w.deliver(site, own.position, result);
     }
 
-    fn cluster(&self, starts: Buffer) -> Cluster<'b> {
-        let first = self.w.cluster_start(self.w.b.item());
-        let cell = first / self.capacity;
-        let end = cell * self.capacity + self.w.load(starts, cell * (SORTERS + 1) + SORTERS);
-        Cluster { number: first / CLUSTER as i64, cell, first, end: end.min(first + CLUSTER as i64) }
-    }
-
-    fn number(&self, replica: Term<'b>, [x, y, z]: Triple<'b>) -> Term<'b> {
-        replica * self.per_replica + (x * self.shape[1] + y) * self.shape[2] + z
-    }
-
-    /// The cell that a position belongs in, and its level there.
-    fn locate(&self, replica: Term<'b>, position: Triple<'b>) -> (Term<'b>, Term<'b>) {
-        let (b, wrapped) = (self.w.b, self.frame.wrap(position));
-        let [x, y, z] = from_fn(|axis| {
-            let scaled = wrapped[axis] * b.parameter(self.grid.resolution()[axis]);
-            scaled.max(0.0).min(b.parameter(self.grid.divisions()[axis] - 1.0)).convert(Type::I64)
-        });
-        (self.number(replica, [x, y, z >> LEVEL_BITS]), z & ((1 << LEVEL_BITS) - 1))
-    }
-
-    /// Visits runs of slots that hold all atoms sorted within `half` of `centre`, each with the image of `centre`
-    /// that lies beside them.
-    fn search(
-        &self,
-        replica: Term<'b>,
-        centre: Triple<'b>,
-        half: Triple<'b>,
-        visit: impl FnOnce(Term<'b>, Term<'b>, Triple<'b>),
-    ) {
+    /// The lowest corner, the centre and the highest corner.
+    fn bounding_box(&self, cluster: &Cluster<'b>) -> [Triple<'b>; 3] {
         let b = self.w.b;
-        let bounds = |centre: Triple<'b>, axis: usize| {
-            let resolution = b.parameter(self.grid.resolution()[axis]);
-            [-half[axis], half[axis]].map(|offset| ((centre[axis] + offset) * resolution).floor().convert(Type::I64))
-        };
-        // No search goes further than the next image.
-        let inside = |centre: Triple<'b>, axis: usize, index: Term<'b>| {
-            let image = index.ge(self.shape[axis]).convert(Type::I64) - index.lt(0).convert(Type::I64);
-            (index - image * self.shape[axis], self.frame.back(centre, axis, image.convert(Type::F64)))
-        };
-        // A tilted edge can carry the centre far out of the brick.
-        let recentred =
-            |centre, axis| if self.grid.frame.is_tilted() { self.frame.wrap_along(centre, axis) } else { centre };
-
-        let [low, high] = bounds(centre, 2).map(|level| level.shift_right_signed(BIN_SHIFT));
-        let [bottom, top] = [low, high].map(|bin| bin.shift_right_signed(LEVEL_BITS - BIN_SHIFT));
-        b.count(bottom, top + 1, |layer| {
-            let bins = [(low - layer * SORTERS).max(0), (high + 1 - layer * SORTERS).min(SORTERS)];
-            let (z, centre) = inside(centre, 2, layer);
-            let centre = recentred(centre, 1);
-            let [low, high] = bounds(centre, 1);
-            b.count(low, high + 1, |row| {
-                let (y, centre) = inside(centre, 1, row);
-                let centre = recentred(centre, 0);
-                let [low, high] = bounds(centre, 0);
-                b.count(low, high + 1, |column| {
-                    let (x, centre) = inside(centre, 0, column);
-                    let cell = self.number(replica, [x, y, z]);
-                    let slot = |bin| cell * self.capacity + self.w.load(Buffer::Starts, cell * (SORTERS + 1) + bin);
-                    visit(slot(bins[0]), slot(bins[1]), centre);
-                });
-            });
-        });
-    }
-}
-
-impl<'b> Writer<'b> {
-    fn cells(&self) -> Cells<'_, 'b> {
-        let grid = self.layout.grid.as_ref().expect("lists need a grid");
-        Cells {
-            w: self,
-            grid,
-            frame: Frame::new(self.b, &grid.frame),
-            shape: grid.shape.map(|count| self.size(count)),
-            per_replica: self.size(grid.cells()),
-            capacity: self.size(grid.capacity),
-            slots: self.size(self.layout.slots()),
-        }
-    }
-
-    fn is_clear(&self, status: Status) -> Term<'b> {
-        self.load(Buffer::Status, status as i64).equals(0)
-    }
-
-    fn is_due(&self) -> Term<'b> {
-        self.load(Buffer::Status, Status::Due as i64).equals(self.tick) | self.detail.differs(0)
-    }
-
-    pub(super) fn unless_overflowed(&self, body: impl FnOnce()) {
-        match self.layout.grid {
-            Some(_) => self.b.when(self.is_clear(Status::CellOverflow) & self.is_clear(Status::ListOverflow), body),
-            None => body(),
-        }
-    }
-
-    /// Stores a new position wherever forces will look for it.
-    pub(super) fn publish(&self, site: Site<'b>, position: Triple<'b>) {
-        self.set_vector(Buffer::Positions, site, position);
-        let Some(grid) = &self.layout.grid else { return };
-        self.cells().set_position(Buffer::Sorted, self.load(Buffer::SlotOf, self.b.item()), position);
-        let strayed = minus(position, self.vector(Buffer::Anchors, site));
-        let strayed = self.cell.map_or(strayed, |cell| cell.nearest_image(strayed));
-        // A little under half the skin, to cover all rounding.
-        let allowed = self.b.parameter(0.249 * grid.skin * grid.skin);
-        self.b.rarely(dot(strayed, strayed).gt(allowed), || self.raise(Status::Due, self.tick));
-    }
-
-    pub(super) fn sort(&self) {
-        let (b, cells) = (self.b, self.cells());
-        let (grid, cell, lane) = (cells.grid, b.group_index(), b.index_in_group());
-        let (counts, keys) = (b.group_array(Type::I64, SORTERS as u32), b.group_array(Type::I64, grid.capacity as u32));
-        let each_lane = |start: Term<'b>, end: Term<'b>, body: &dyn Fn(Term<'b>)| {
-            b.count(0, (end - start + (SORTERS - 1)) / SORTERS, |round| {
-                let index = start + round * SORTERS + lane;
-                b.when(index.lt(end), || body(index));
-            });
-        };
-        b.when(self.is_due() & self.is_clear(Status::ListOverflow), || {
-            let (replica, column) = (cell / cells.per_replica, cell % cells.per_replica / cells.shape[2]);
-            let place = [column / cells.shape[1], column % cells.shape[1], cell % cells.shape[2]];
-            let sizes: Triple = from_fn(|axis| b.parameter(grid.frame.sides()[axis] / grid.shape[axis] as f64));
-            let centre = from_fn(|axis| (place[axis].convert(Type::F64) + 0.5) * sizes[axis]);
-            let half = sizes.map(|size| size * 0.5 + b.parameter(grid.margin));
-            let found = b.local(Type::I64);
-            let collect = |keep: &dyn Fn(Term<'b>, Term<'b>)| {
-                cells.search(replica, centre, half, |start, end, _| {
-                    each_lane(start, end, &|slot| {
-                        let (home, level) = cells.locate(replica, cells.position(Buffer::Sorted, slot));
-                        b.when(home.equals(cell), || {
-                            keep(slot, level);
-                            b.set(found, b.get(found) + 1);
-                        });
-                    });
-                });
-            };
-            let count_where = |end: Term<'b>, weight: &dyn Fn(Term<'b>) -> Term<'b>| {
-                let sum = b.local_from(b.constant(0_i64));
-                b.count(0, end, |index| b.set(sum, b.get(sum) + weight(index).convert(Type::I64)));
-                b.get(sum)
-            };
-
-            collect(&|_, _| ());
-            b.store(counts, lane, b.get(found));
-            b.barrier();
-            let total = count_where(lane.like(SORTERS), &|other| b.load(counts, other));
-            let fits = total.le(cells.capacity);
-            b.when(fits, || {
-                b.set(found, count_where(lane.like(SORTERS), &|other| other.lt(lane).select(b.load(counts, other), 0)));
-                collect(&|slot, level| b.store(keys, b.get(found), (level << 32) | self.load(Buffer::Order, slot)));
-            });
-            b.barrier();
-            let rank = || {
-                let below = |bound: Term<'b>| count_where(total, &|other| b.load(keys, other).lt(bound));
-                each_lane(lane.like(0), total, &|index| {
-                    let key = b.load(keys, index);
-                    self.store(Buffer::NewOrder, cell * cells.capacity + below(key), key);
-                });
-                self.store(Buffer::NewStarts, cell * (SORTERS + 1) + 1 + lane, below((lane + 1) << (BIN_SHIFT + 32)));
-            };
-            b.branch(fits, rank, || self.raise(Status::CellOverflow, total));
-        });
-    }
-
-    pub(super) fn adopt(&self) {
-        let (b, cells, slot) = (self.b, self.cells(), self.b.item());
-        let adopt = || {
-            let Cluster { cell, end, .. } = cells.cluster(Buffer::NewStarts);
-            let bin = slot - cell * cells.capacity;
-            b.when(bin.lt(SORTERS), || {
-                let index = cell * (SORTERS + 1) + 1 + bin;
-                self.store(Buffer::Starts, index, self.load(Buffer::NewStarts, index));
-            });
-            b.when(slot.lt(end), || {
-                let site = Site { replica: cell / cells.per_replica, atom: self.load(Buffer::NewOrder, slot) };
-                let position = self.vector(Buffer::Positions, site);
-                self.store(Buffer::Order, slot, site.atom);
-                self.store(Buffer::SlotOf, site.replica * self.stride + site.atom, slot);
-                self.set_vector(Buffer::Anchors, site, position);
-                cells.set_position(Buffer::Sorted, slot, position);
-                cells.set_position(Buffer::Binned, slot, cells.frame.wrap(position));
-                self.kind(Buffer::Kinds, site.atom).into_iter().for_each(|k| self.store(Buffer::SortedKinds, slot, k));
-            });
-        };
-        b.when(self.is_due(), || self.unless_overflowed(adopt));
-    }
-
-    /// All items of a cluster do the same, which a CPU does once, and the first of them writes.
-    pub(super) fn list(&self) {
-        let (b, cells) = (self.b, self.cells());
-        let (grid, room) = (cells.grid, self.size(cells.grid.list_capacity));
-        let list = |cluster: &Cluster<'b>| {
-            let corners = [f64::MAX, f64::MIN].map(|far| [far; 3].map(|far| b.local_from(b.constant(far))));
-            b.count(cluster.first, cluster.end, |slot| {
-                for (axis, along) in cells.position(Buffer::Binned, slot).into_iter().enumerate() {
-                    b.set(corners[0][axis], along.min(b.get(corners[0][axis])));
-                    b.set(corners[1][axis], along.max(b.get(corners[1][axis])));
-                }
-            });
-            let [low, high] = corners.map(|corner| corner.map(|local| b.get(local)));
-            let centre: Triple = from_fn(|axis| (low[axis] + high[axis]) * 0.5);
-            let (half, reach) = (minus(high, centre), b.parameter(grid.reach));
-            let (length, writes) = (b.local_from(b.constant(0_i64)), b.item().equals(cluster.first));
-            let (list, reach_squared) = (cluster.number * room, reach * reach);
-            let replica = cluster.cell / cells.per_replica;
-            cells.search(replica, centre, half.map(|half| half + reach), |start, end, centre| {
-                b.count(start, end, |slot| {
-                    let offset = minus(cells.position(Buffer::Binned, slot), centre);
-                    let outside = from_fn(|axis| offset[axis].abs().max(half[axis]) - half[axis]);
-                    // Always storing, and then perhaps storing over it, needs no branch.
-                    let (index, kept) = (list + b.get(length).min(room - 1), slot.convert(Type::I32));
-                    b.when(writes, || self.store(Buffer::Lists, index, kept));
-                    b.set(length, b.get(length) + dot(outside, outside).lt(reach_squared).convert(Type::I64));
-                });
-            });
-            let clearance = b.parameter(grid.reach + grid.skin);
-            let [x, y, z] = from_fn(|axis| {
-                low[axis].gt(clearance) & (high[axis] + clearance).lt(b.parameter(grid.frame.sides()[axis]))
-            });
-            b.when(writes, || {
-                self.store(Buffer::ListHeads, cluster.number * 2, b.get(length));
-                self.store(Buffer::ListHeads, cluster.number * 2 + 1, x & y & z);
-                b.rarely(b.get(length).ge(room), || self.raise(Status::ListOverflow, b.get(length)));
-            });
-        };
-        b.when(self.is_due() & self.is_clear(Status::CellOverflow), || {
-            let cluster = cells.cluster(Buffer::Starts);
-            b.when(cluster.first.lt(cluster.end), || list(&cluster));
-        });
-    }
-
-    pub(super) fn listed_forces(&self, measures: bool) {
-        let (b, cells) = (self.b, self.cells());
-        let cluster = cells.cluster(Buffer::Starts);
-        let atom = |slot: Term<'b>| Atom {
-            position: cells.position(Buffer::Sorted, slot),
-            kind: self.kind(Buffer::SortedKinds, slot),
-            identity: slot,
-        };
-        let forces = || {
-            let own = atom(b.item().min(cluster.end - 1));
-            let sums = PairSums::new(self, own, self.load(Buffer::ListHeads, cluster.number * 2), measures);
-            let list = cluster.number * self.size(cells.grid.list_capacity);
-            let visit = |imaged| sums.visit(imaged, |index| atom(self.load(Buffer::Lists, list + index)));
-            // A warp holds several clusters, and would take both ways.
-            if self.cell.is_some() && self.device != DeviceKind::Gpu {
-                let is_inside = self.load(Buffer::ListHeads, cluster.number * 2 + 1).differs(0);
-                b.branch(is_inside, || visit(false), || visit(true));
-            } else {
-                visit(true);
+        let corners = [f64::MAX, f64::MIN].map(|far| [far; 3].map(|far| b.local_from(b.constant(far))));
+        b.count(cluster.first, cluster.end, |slot| {
+            for (axis, along) in self.position(Buffer::Binned, slot).into_iter().enumerate() {
+                b.set(corners[0][axis], along.min(b.get(corners[0][axis])));
+                b.set(corners[1][axis], along.max(b.get(corners[1][axis])));
             }
-            let result = sums.finish();
-            b.when(b.item().lt(cluster.end), || {
-                let site = Site { replica: cluster.cell / cells.per_replica, atom: self.load(Buffer::Order, b.item()) };
-                self.deliver(site, own.position, result);
+        });
+        let [low, high] = corners.map(|corner| corner.map(|local| b.get(local)));
+        [low, from_fn(|axis| (low[axis] + high[axis]) * 0.5), high]
+    }
+
+    /// A list's length, and whether its cluster is so far inside the box that no partner can be an image.
+    fn head(&self, list: Term<'b>) -> [Term<'b>; 2] {
+        let head = self.w.load(Buffer::ListHeads, list);
+        [head >> 1, (head & 1).differs(0)]
+    }
+
+    fn set_head(&self, list: Term<'b>, length: Term<'b>, [low, high]: [Triple<'b>; 2]) {
+        let (w, b, grid) = (self.w, self.w.b, self.grid);
+        let clearance = b.parameter(grid.reach + grid.skin);
+        let [x, y, z] = from_fn(|axis| {
+            low[axis].gt(clearance) & (high[axis] + clearance).lt(b.parameter(grid.frame.sides()[axis]))
+        });
+        w.store(Buffer::ListHeads, list, length * 2 + (x & y & z).convert(Type::I64));
+        b.rarely(length.ge(w.size(grid.list_capacity)), || w.raise(Status::ListOverflow, length));
+    }
+
+    fn imaged_unless(&self, is_inside: Term<'b>, visit: impl Fn(bool)) {
+        match self.w.cell {
+            Some(_) => self.w.b.branch(is_inside, || visit(false), || visit(true)),
+            None => visit(true),
+        }
+    }
+
+    /// Lists the slots within reach of the bounding box. All items of a cluster do the same, which a CPU does once,
+    /// and the first of them writes.
+    fn list_for_cluster(&self, cluster: &Cluster<'b>) {
+        let (w, b, grid) = (self.w, self.w.b, self.grid);
+        let (room, [low, centre, high]) = (w.size(grid.list_capacity), self.bounding_box(cluster));
+        let (half, reach) = (minus(high, centre), b.parameter(grid.reach));
+        let (length, writes) = (b.local_from(b.constant(0_i64)), b.item().equals(cluster.first));
+        let (list, reach_squared) = (cluster.number * room, reach * reach);
+        self.search(cluster.replica, centre, half.map(|half| half + reach), |start, end, centre| {
+            b.count(start, end, |slot| {
+                let offset = minus(self.position(Buffer::Binned, slot), centre);
+                let outside = from_fn(|axis| offset[axis].abs().max(half[axis]) - half[axis]);
+                // Always storing, and then perhaps storing over it, needs no branch.
+                let (index, kept) = (list + b.get(length).min(room - 1), slot.convert(Type::I32));
+                b.when(writes, || w.store(Buffer::Lists, index, kept));
+                b.set(length, b.get(length) + dot(outside, outside).lt(reach_squared).convert(Type::I64));
             });
+        });
+        b.when(writes, || self.set_head(cluster.number, b.get(length), [low, high]));
+    }
+
+    /// The items of a cluster go through the same slots, so they stay in step and share their loads, but each keeps
+    /// only those within reach of its own atom.
+    fn list_for_atom(&self, cluster: &Cluster<'b>) {
+        let (w, b, own) = (self.w, self.w.b, self.w.b.item());
+        let (room, [low, centre, high]) = (w.size(self.grid.list_capacity), self.bounding_box(cluster));
+        let (reach, off_centre) = (b.parameter(self.grid.reach), minus(centre, self.position(Buffer::Binned, own)));
+        let (half, reach_squared) = (minus(high, centre).map(|half| half + reach), reach * reach);
+        let (list, length) =
+            (cluster.first * room + (own - cluster.first) * TEAM as i64, b.local_from(b.constant(0_i32)));
+        let last = (room - 1).convert(Type::I32);
+        let append = |slot: Term<'b>| {
+            let entry = b.get(length).min(last);
+            let offset = (entry & -(TEAM as i64)) * (CLUSTER as i64 - 1) + entry;
+            w.store(Buffer::Lists, list + offset.convert(Type::I64), slot);
+            b.set(length, b.get(length) + 1);
         };
-        b.when(cluster.first.lt(cluster.end), || self.unless_overflowed(forces));
+        self.search(cluster.replica, centre, half, |start, end, centre| {
+            let image = minus(centre, off_centre);
+            b.count(0, (end - start + (TRIED_AT_ONCE - 1)) >> i64::from(TRIED_AT_ONCE.ilog2()), |round| {
+                let first = start + round * TRIED_AT_ONCE;
+                let left = (end - first).convert(Type::I32);
+                // All loads come before the first store. The last round reads beyond the run, and ignores that.
+                let is_near = |k: i64| {
+                    let offset = minus(self.position(Buffer::Binned, first + k), image);
+                    left.gt(k) & dot(offset, offset).lt(reach_squared)
+                };
+                let found: Vec<_> = (0..TRIED_AT_ONCE).map(is_near).collect();
+                (0..).zip(found).for_each(|(k, is_near)| b.when(is_near, || append(first + k)));
+            });
+        });
+        // The atom itself adds nothing, so it fills up the last round of pairs.
+        let found = b.get(length).convert(Type::I64);
+        let filled = (found + (ROUND - 1)) & -ROUND;
+        b.count(found, filled, |_| append(own));
+        self.set_head(own, filled, [low, high]);
+    }
+
+    fn sum_own_entries(&self, cluster: &Cluster<'b>, own: Atom<'b>, measures: bool) -> Subtotal<'b> {
+        let (w, b) = (self.w, self.w.b);
+        let entries = cluster.first * w.size(self.grid.list_capacity) + (b.item() & (WARP - 1));
+        // Entries are fetched a round ahead, and not widened until then, so that nothing waits for them.
+        let fetch = |round: Term<'b>, k: i64| {
+            b.load(w.memory(Buffer::Lists), entries + round * (PAIRS_AT_ONCE * WARP) + k * WARP)
+        };
+        let ahead: Vec<_> = (0..PAIRS_AT_ONCE).map(|k| b.local_from(fetch(b.constant(0_i64), k))).collect();
+        let [length, is_inside] = self.head(own.identity);
+        let rounds = length >> i64::from(ROUND.ilog2());
+        let sums = PairSums::new(w, own, rounds * PAIRS_AT_ONCE, measures);
+        let partners = |round: Term<'b>| {
+            let partners = ahead.iter().map(|&entry| self.atom(b.get(entry).convert(Type::I64))).collect();
+            (0..).zip(&ahead).for_each(|(k, &entry)| b.set(entry, fetch(round + 1, k)));
+            partners
+        };
+        self.imaged_unless(is_inside, |imaged| b.attempt(|| sums.visit_rounds(imaged, rounds, partners)));
+        sums.subtotal()
     }
 }

@@ -3,6 +3,7 @@
 //! Every kernel takes the same three arguments. Sizes and physical constants are parameters, so that one compiled
 //! kernel serves many runs.
 
+mod cells;
 mod exchange;
 mod fire;
 mod forces;
@@ -20,6 +21,7 @@ use blastema_kernel::{AtomicOp, Builder, Kernel, Memory, Operand, Term, Type, ra
 pub(crate) use self::motion::{CLOSE, OPEN};
 pub(crate) use self::pairs::PairTable;
 use self::space::{Frame, Triple};
+use crate::grid::{SLOTS_PER_GROUP, TEAM};
 use crate::layout::{Buffer, CLUSTER, Layout, MOST_ON_CHIP, Property, Status, Thermal};
 use crate::setup::Setup;
 
@@ -127,9 +129,13 @@ impl Generator<'_> {
         let (replicas, atoms) = (layout.replicas, layout.replicas * layout.stride);
         let together = self.replicas_per_group();
         let group = (together * layout.stride).next_multiple_of(32);
+        let shares_lists = layout.grid.as_ref().map(|grid| grid.shares_lists);
         let b = match stage {
+            Stage::Forces | Stage::Measure if shares_lists == Some(false) => {
+                Builder::with_groups(name, (TEAM * SLOTS_PER_GROUP) as u32)
+            }
             Stage::OnChip => Builder::with_groups(name, group as u32),
-            Stage::Sort => Builder::with_groups(name, lists::SORTERS as u32),
+            Stage::Sort => Builder::with_groups(name, cells::SORTERS as u32),
             _ => Builder::new(name),
         };
         let w = Writer::new(self, &b);
@@ -138,10 +144,11 @@ impl Generator<'_> {
             Stage::StopDrift => (w.stop_drift(), atoms),
             Stage::OnChip => (w.on_chip(together, group), replicas.div_ceil(together) * group),
             Stage::Move => (w.move_atoms(), atoms),
-            Stage::Forces | Stage::Measure if layout.grid.is_some() => {
-                (w.listed_forces(stage == Stage::Measure), layout.slots())
-            }
-            Stage::Forces | Stage::Measure => (w.all_forces(stage == Stage::Measure), atoms),
+            Stage::Forces | Stage::Measure => match shares_lists {
+                Some(true) => (w.forces_from_shared_lists(stage == Stage::Measure), layout.slots()),
+                Some(false) => (w.forces_from_own_lists(stage == Stage::Measure), layout.slots() * TEAM),
+                None => (w.all_forces(stage == Stage::Measure), atoms),
+            },
             Stage::Sum(sums) => (w.partial_sums(sums), replicas * layout.chunks),
             Stage::Total => (w.totals(), replicas * Sums::Sample.count()),
             Stage::Tally => (w.tally(), layout.booked),
@@ -151,7 +158,7 @@ impl Generator<'_> {
             Stage::FireMove => (w.fire_move(), atoms),
             Stage::KeepLowest => (w.keep_lowest(), atoms),
             Stage::LowerEnergy => (w.lower_energy(), replicas),
-            Stage::Sort => (w.sort(), layout.cells() * lists::SORTERS as u64),
+            Stage::Sort => (w.sort(), layout.cells() * cells::SORTERS as u64),
             Stage::Adopt => (w.adopt(), layout.slots()),
             Stage::List => (w.list(), layout.slots()),
         };

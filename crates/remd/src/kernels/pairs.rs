@@ -11,7 +11,7 @@
 use std::array::from_fn;
 
 use blastema_device::DeviceKind;
-use blastema_kernel::{Local, Term, Type};
+use blastema_kernel::{Builder, Local, Memory, Term, Type};
 
 use super::Writer;
 use super::space::{Triple, dot, minus};
@@ -25,6 +25,8 @@ const RESOLUTION: f64 = 2.0 * f64::EPSILON;
 const RANGE: f64 = 65536.0;
 /// With more species, coefficients are loaded for each pair rather than chosen among registers.
 const MOST_CHOSEN: usize = 3;
+/// A GPU thread runs in order, so it needs independent pairs side by side.
+const SIDE_BY_SIDE: i64 = 4;
 
 #[derive(Clone, Copy)]
 enum Column {
@@ -105,11 +107,21 @@ pub struct PairSums<'w, 'b> {
     partners: Term<'b>,
 }
 
+/// The sums over some of an atom's partners, still as integers.
+pub struct Subtotal<'b> {
+    sums: Vec<Term<'b>>,
+    all_bits: Term<'b>,
+}
+
 pub struct PairResult<'b> {
     pub force: Triple<'b>,
     /// Half of each of the atom's pairs.
     pub shares: Option<Triple<'b>>,
     pub overflowed: Term<'b>,
+}
+
+fn sums(measures: bool) -> usize {
+    if measures { 6 } else { 3 }
 }
 
 impl<'w, 'b> PairSums<'w, 'b> {
@@ -127,24 +139,25 @@ impl<'w, 'b> PairSums<'w, 'b> {
         };
         let coefficients = w.table.columns.iter().enumerate().map(coefficient).collect();
         let zero = || b.local_from(b.constant(0_i64));
-        let sums = (0..if measures { 6 } else { 3 }).map(|_| zero()).collect();
+        let sums = (0..sums(measures)).map(|_| zero()).collect();
         Self { w, own, coefficients, sums, all_bits: zero(), partners }
     }
 
     /// Visits all the partners, which may include the atom itself. `imaged` may be off where it changes nothing.
     pub fn visit(&self, imaged: bool, partner: impl Fn(Term<'b>) -> Atom<'b>) {
-        // A GPU thread runs in order, so it needs independent pairs side by side.
-        let together = if self.w.device == DeviceKind::Gpu { 4 } else { 1 };
+        let together = if self.w.device == DeviceKind::Gpu { SIDE_BY_SIDE } else { 1 };
         let (b, rounds) = (self.w.b, self.partners / together);
         b.attempt(|| {
-            b.count(0, rounds, |round| {
-                let partners: Vec<_> = (0..together).map(|k| partner(round * together + k)).collect();
-                partners.into_iter().for_each(|partner| self.add(imaged, partner));
-            });
+            self.visit_rounds(imaged, rounds, |round| (0..together).map(|k| partner(round * together + k)).collect());
             if together > 1 {
                 b.count(rounds * together, self.partners, |index| self.add(imaged, partner(index)));
             }
         });
+    }
+
+    /// Visits partners several at a time. It belongs in an attempt.
+    pub fn visit_rounds(&self, imaged: bool, rounds: Term<'b>, partners: impl FnOnce(Term<'b>) -> Vec<Atom<'b>>) {
+        self.w.b.count(0, rounds, |round| partners(round).into_iter().for_each(|partner| self.add(imaged, partner)));
     }
 
     fn coefficient(&self, column: usize, other: &Atom<'b>) -> Term<'b> {
@@ -206,15 +219,45 @@ impl<'w, 'b> PairSums<'w, 'b> {
         }
     }
 
+    pub fn subtotal(&self) -> Subtotal<'b> {
+        let (b, offsets) = (self.w.b, self.partners * OFFSET.to_bits() as i64);
+        Subtotal { sums: self.sums.iter().map(|&sum| b.get(sum) - offsets).collect(), all_bits: b.get(self.all_bits) }
+    }
+
     pub fn finish(self) -> PairResult<'b> {
-        let (b, table) = (self.w.b, self.w.table);
-        let overflowed = (b.get(self.all_bits) >> 52).gt(OFFSET.to_bits() as i64 >> 52);
+        self.subtotal().finish(self.w)
+    }
+}
+
+impl<'b> Subtotal<'b> {
+    /// Group memory for so many.
+    pub fn arrays(b: &Builder, measures: bool, count: u32) -> Vec<Memory> {
+        (0..=sums(measures)).map(|_| b.group_array(Type::I64, count)).collect()
+    }
+
+    pub fn store(&self, arrays: &[Memory], index: Term<'b>) {
+        let words = [&self.all_bits].into_iter().chain(&self.sums);
+        arrays.iter().zip(words).for_each(|(&array, &word)| index.builder.store(array, index, word));
+    }
+
+    pub fn load(arrays: &[Memory], index: Term<'b>) -> Self {
+        let load = |&array: &Memory| index.builder.load(array, index);
+        Self { all_bits: load(&arrays[0]), sums: arrays[1..].iter().map(load).collect() }
+    }
+
+    pub fn plus(self, other: Self) -> Self {
+        let sums = self.sums.into_iter().zip(other.sums).map(|(own, other)| own + other).collect();
+        Self { sums, all_bits: self.all_bits | other.all_bits }
+    }
+
+    pub(super) fn finish(self, w: &Writer<'b>) -> PairResult<'b> {
+        let overflowed = (self.all_bits >> 52).gt(OFFSET.to_bits() as i64 >> 52);
         // What overflowed may hold a NaN's bits, which differ between devices.
         let total = |first: usize, range: f64| {
-            let (offsets, unit) = (self.partners * OFFSET.to_bits() as i64, b.parameter(range * RESOLUTION));
-            from_fn(|k| (!overflowed).select(b.get(self.sums[first + k]) - offsets, 0).convert(Type::F64) * unit)
+            let unit = w.b.parameter(range * RESOLUTION);
+            from_fn(|k| (!overflowed).select(self.sums[first + k], 0).convert(Type::F64) * unit)
         };
-        let shares = (self.sums.len() > 3).then(|| total(3, table.energy_range / 2.0));
-        PairResult { force: total(0, table.force_range), shares, overflowed }
+        let shares = (self.sums.len() > 3).then(|| total(3, w.table.energy_range / 2.0));
+        PairResult { force: total(0, w.table.force_range), shares, overflowed }
     }
 }

@@ -1,3 +1,4 @@
+mod disguise;
 mod dynamics;
 mod energies;
 mod refusals;

@@ -121,6 +121,8 @@ fn doubtful_settings_get_a_warning() {
     assert!(
         warning(File { potential: "kind = 'lennard-jones', truncation = 'none'", ..ARGON }).contains("nearest image")
     );
+    let potential = "kind = 'lennard-jones', cutoff = 1.5, truncation = 'none'";
+    assert!(warning(File { potential, ..ARGON }).contains("run.toml:2: `cutoff`: it has no effect"));
     let isolated = File { dynamics: "step = 0.003, steps = 1, thermostat = 'none'", ..ARGON };
     assert!(warning(File { exchange: "temperatures = [1, 2]", ..isolated }).contains("no known ensemble"));
 }

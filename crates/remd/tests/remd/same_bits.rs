@@ -4,6 +4,7 @@ use blastema_cuda::{Estimate, Gpu};
 use blastema_device::{DeviceKind, Queue};
 use blastema_interpreter::Interpreter;
 
+use super::disguise::AsGpu;
 use super::*;
 
 /// On chip, with a wall and quenches; all pairs; and lists, in a tilted box.
@@ -47,6 +48,30 @@ fn replicas_that_share_a_group_on_a_gpu() {
     let setup = File { system, dynamics: "step = 0.003, steps = 2", exchange, ..ARGON }.setup();
     let expected = run_on(&setup, &mut cpu(), 9);
     assert_eq!(run_on(&setup, &mut Gpu::emulated(Estimate::Truncated).unwrap(), 9), expected);
+}
+
+/// The interpreter checks every index. The liquid is hot enough to rebuild its lists, and the wall crushes the mixture
+/// until it outgrows them.
+#[test]
+fn a_list_for_each_atom_on_a_gpu() {
+    let liquid = File {
+        system: "lattice = 'fcc', atoms = 1372, density = 0.7",
+        dynamics: "step = 0.004, steps = 12",
+        exchange: "temperatures = [12], every = 12",
+        ..ARGON
+    };
+    let crushed = File {
+        system: "lattice = 'random', density = 0.02, sphere = 5, wall_stiffness = 0.8",
+        dynamics: "step = 0.004, steps = 300",
+        exchange: "temperatures = [3, 3.1], every = 50",
+        rest: "species = [{ name = 'A', atoms = 600 }, { name = 'B', atoms = 300, epsilon = 0.5 }]",
+        ..ARGON
+    };
+    let (strict, quick) = (&mut AsGpu(Interpreter::with_threads(1)), &mut AsGpu(cpu()));
+    for (setup, device) in [(liquid.setup(), strict as &mut dyn Device), (crushed.setup(), quick)] {
+        assert!(blastema_remd::kernels(&setup, DeviceKind::Gpu).unwrap().iter().any(|kernel| kernel.name == "List"));
+        assert_eq!(run_on(&setup, device, 99), run_on(&setup, &mut cpu(), 99));
+    }
 }
 
 #[test]
