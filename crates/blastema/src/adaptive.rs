@@ -16,7 +16,7 @@ use crate::devices::{Attempt, Demand};
 use crate::estimate::{Work, statements};
 use crate::finals::Tally;
 use crate::run::{announce, summarise_failures};
-use crate::{DeviceChoice, DeviceRequest, Error, Event, Faults, Job, Listener, Spread, Stage, Summary};
+use crate::{DeviceChoice, DeviceRequest, Error, Event, Faults, Job, Listener, Spread, Summary};
 
 /// Progress is told in this many parts of the run, since the number of steps is not known.
 const PARTS: u64 = 1000;
@@ -70,9 +70,11 @@ impl Adaptive {
     pub fn bytes(&self) -> u64 {
         if let Solver::Batch(batch) = &self.solver { batch.bytes() } else { 0 }
     }
+}
 
-    /// The stages that are not made of kernels.
-    pub fn emit(&self, stage: Stage) -> Option<String> {
+/// Names the solver and counts what the compiler found.
+impl std::fmt::Display for Adaptive {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
         let system = &self.system;
         let solver = match &self.solver {
             Solver::Single(_, None) => "on the host".to_owned(),
@@ -88,9 +90,11 @@ impl Adaptive {
             ("delayed values", system.queries.len()),
         ];
         let facts: String = facts.iter().map(|(what, count)| format!("{what}: {count}\n")).collect();
-        (!matches!(stage, Stage::Kernels | Stage::C | Stage::Cuda)).then(|| format!("solved {solver}\n{facts}"))
+        write!(f, "solved {solver}\n{facts}")
     }
+}
 
+impl Adaptive {
     pub fn run(&self, job: &Job, request: &DeviceRequest, listener: &mut dyn Listener) -> Result<Summary, Error> {
         refuse_options(request)?;
         let (began, study, settings) = (Instant::now(), &job.study, self.settings(job));

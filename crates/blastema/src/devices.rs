@@ -167,9 +167,10 @@ pub(crate) enum Attempt<T> {
 }
 
 impl Job {
-    pub(crate) fn demand<'a>(&self, plan: &'a Plan) -> Demand<'a> {
+    /// `plan` is this rank's share of `whole`.
+    pub(crate) fn demand<'a>(&self, whole: &Plan, plan: &'a Plan) -> Demand<'a> {
         let loops_until = if plan.loops { self.steps } else { 0 };
-        let first_state = Some(&plan.first_state[..]).filter(|own| !own.is_empty() || self.plan.first_state.is_empty());
+        let first_state = Some(&plan.first_state[..]).filter(|own| !own.is_empty() || whole.first_state.is_empty());
         Demand { work: work(self, plan), kernels: &plan.kernels, first_state, loops_until }
     }
 }

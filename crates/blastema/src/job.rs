@@ -7,7 +7,7 @@ use blastema_compiler::{Plan, Request};
 use blastema_diagnostics::{Problem, Problems};
 use blastema_experiment::{Experiment, Options, Purpose, Study};
 use blastema_kernel::Kernel;
-use blastema_model::{Method, Model};
+use blastema_model::Method;
 
 use crate::adaptive::Adaptive;
 use crate::finals;
@@ -20,14 +20,17 @@ pub struct Job {
     pub(crate) study: Study,
     pub(crate) purpose: Purpose,
     pub(crate) request: Request,
-    pub(crate) plan: Plan,
+    pub(crate) compiled: Compiled,
     pub(crate) steps: u64,
-    /// If present, it does the work, and the plan is empty.
-    pub(crate) adaptive: Option<Adaptive>,
     pub(crate) loading_seconds: f64,
     /// The values and the seed given outside the input files.
     pub(crate) overrides: String,
     inputs: Vec<PathBuf>,
+}
+
+pub(crate) enum Compiled {
+    Fixed(Box<Plan>),
+    Adaptive(Box<Adaptive>),
 }
 
 /// A point on the way from equations to code.
@@ -72,14 +75,11 @@ impl Job {
         let (method, arithmetic) = (study.timing.method, study.timing.arithmetic);
         let request =
             Request { method, step, probes, summaries: finals::variables(&study), optimise: true, arithmetic };
-        let adaptive = (request.method == Method::Adaptive).then(|| Adaptive::compile(&study)).transpose()?;
-        let plan = if adaptive.is_some() {
-            let nothing = Request { method: Method::Euler, probes: vec![], summaries: vec![], ..request.clone() };
-            blastema_compiler::compile(&Model::default(), &nothing)?
-        } else {
-            blastema_compiler::compile(&study.model, &request)?
+        let compiled = match request.method {
+            Method::Adaptive => Compiled::Adaptive(Adaptive::compile(&study)?.into()),
+            _ => Compiled::Fixed(blastema_compiler::compile(&study.model, &request)?.into()),
         };
-        if arithmetic.tables && plan.tabulated == 0 {
+        if arithmetic.tables && matches!(&compiled, Compiled::Fixed(plan) if plan.tabulated == 0) {
             let help = "tables are of costly functions of one variable whose unit is a voltage or a concentration";
             study.warnings.push(Problem::new("nothing in the model could be tabulated").help(help));
         }
@@ -87,9 +87,8 @@ impl Job {
             study,
             purpose,
             request,
-            plan,
+            compiled,
             steps,
-            adaptive,
             loading_seconds: began.elapsed().as_secs_f64(),
             overrides: String::new(),
             inputs: Vec::new(),
@@ -114,22 +113,31 @@ impl Job {
     }
 
     pub(crate) fn kernels(&self) -> &[Kernel] {
-        self.adaptive.as_ref().map_or(&self.plan.kernels, Adaptive::kernels)
+        match &self.compiled {
+            Compiled::Fixed(plan) => &plan.kernels,
+            Compiled::Adaptive(adaptive) => adaptive.kernels(),
+        }
+    }
+
+    /// What the buffers take on one device.
+    pub(crate) fn bytes(&self) -> u64 {
+        match &self.compiled {
+            Compiled::Fixed(plan) => plan.bytes(),
+            Compiled::Adaptive(adaptive) => adaptive.bytes(),
+        }
     }
 
     /// The text may change in any release. `ranks` is for [`Stage::Partition`].
     pub fn emit(&self, stage: Stage, ranks: usize) -> Result<String, Problems> {
-        if let Some(text) = self.adaptive.as_ref().and_then(|adaptive| adaptive.emit(stage)) {
-            return Ok(text);
-        }
         let kernels = self.kernels();
-        Ok(match stage {
-            Stage::Equations => blastema_compiler::equations(&self.study.model, &self.request)?,
-            Stage::Kernels => kernels.iter().map(|kernel| format!("{kernel}\n")).collect(),
-            Stage::Schedule => self.plan.to_string(),
-            Stage::Partition => self.describe_partition(ranks.max(1))?,
-            Stage::C => blastema_cpu::source(kernels),
-            Stage::Cuda => blastema_cuda::source(kernels),
+        Ok(match (stage, &self.compiled) {
+            (Stage::Kernels, _) => kernels.iter().map(|kernel| format!("{kernel}\n")).collect(),
+            (Stage::C, _) => blastema_cpu::source(kernels),
+            (Stage::Cuda, _) => blastema_cuda::source(kernels),
+            (_, Compiled::Adaptive(adaptive)) => adaptive.to_string(),
+            (Stage::Equations, _) => blastema_compiler::equations(&self.study.model, &self.request)?,
+            (Stage::Schedule, Compiled::Fixed(plan)) => plan.to_string(),
+            (Stage::Partition, Compiled::Fixed(plan)) => self.describe_partition(plan, ranks.max(1))?,
         })
     }
 }

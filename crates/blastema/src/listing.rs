@@ -18,7 +18,7 @@ impl fmt::Display for Job {
             ("states", model.state_count().to_string()),
             ("classes", model.classes.len().to_string()),
             ("kernels", self.kernels().len().to_string()),
-            ("memory", DecimalBytes(self.adaptive.as_ref().map_or(self.plan.bytes(), |own| own.bytes())).to_string()),
+            ("memory", DecimalBytes(self.bytes()).to_string()),
             ("time unit", model.time_unit.name.clone()),
             ("step", or_none(study.timing.step)),
             ("length", or_none(study.timing.length)),

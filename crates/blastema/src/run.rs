@@ -13,6 +13,7 @@ use rustc_hash::FxHashSet;
 
 use crate::devices::{Attempt, Opened};
 use crate::durable::Keeper;
+use crate::job::Compiled;
 use crate::{Cluster, DeviceRequest, Exchanged, Faults, Job, Summary, finals};
 
 /// How many failed cells are described one by one.
@@ -107,14 +108,15 @@ impl Job {
         }
         let began = Instant::now();
         request.on_each_rank(listener, |request, listener| {
-            if let Some(adaptive) = &self.adaptive {
-                return adaptive.run(self, request, listener);
-            }
+            let whole = match &self.compiled {
+                Compiled::Fixed(plan) => plan,
+                Compiled::Adaptive(adaptive) => return adaptive.run(self, request, listener),
+            };
             let cluster = &request.cluster;
             let mut keeper = Keeper::among(&cluster.ranks, request.checkpoints.as_ref(), || self.identity())?;
-            let share = self.own_share(cluster)?;
-            let part = Part { plan: share.as_ref().unwrap_or(&self.plan), cluster, began };
-            request.on_first_fit(&self.demand(part.plan), |opened, refusals| {
+            let share = self.own_share(whole, cluster)?;
+            let part = Part { plan: share.as_ref().unwrap_or(whole), cluster, began };
+            request.on_first_fit(&self.demand(whole, part.plan), |opened, refusals| {
                 self.run_on(opened, &part, refusals, &mut keeper, listener)
             })
         })

@@ -54,8 +54,8 @@ impl Exchanged {
 }
 
 impl Job {
-    fn partition(&self, ranks: usize) -> Partition {
-        let costs: Vec<f64> = self.plan.classes.iter().map(|class| class.operations).collect();
+    fn partition(&self, whole: &Plan, ranks: usize) -> Partition {
+        let costs: Vec<f64> = whole.classes.iter().map(|class| class.operations).collect();
         Partition::new(&self.study.model, self.study.cells, &costs, ranks)
     }
 
@@ -65,19 +65,19 @@ impl Job {
     }
 
     /// This rank's plan, unless it is alone.
-    pub(crate) fn own_share(&self, cluster: &Cluster) -> Result<Option<Plan>, Error> {
+    pub(crate) fn own_share(&self, whole: &Plan, cluster: &Cluster) -> Result<Option<Plan>, Error> {
         let ranks = &cluster.ranks;
         if ranks.is_alone() {
             return Ok(None);
         }
         crate::ranks::require_agreement(ranks, (self.identity()?, cluster.exchange, cluster.halo_steps))?;
-        let partition = ranks.broadcast(|| self.partition(ranks.size()))?;
+        let partition = ranks.broadcast(|| self.partition(whole, ranks.size()))?;
         Ok(Some(self.share(&partition, ranks.rank(), cluster)?))
     }
 
     /// What each of so many ranks would hold and do.
-    pub(crate) fn describe_partition(&self, ranks: usize) -> Result<String, Problems> {
-        let (partition, mut text) = (self.partition(ranks), String::new());
+    pub(crate) fn describe_partition(&self, whole: &Plan, ranks: usize) -> Result<String, Problems> {
+        let (partition, mut text) = (self.partition(whole, ranks), String::new());
         for rank in 0..ranks {
             let plan = self.share(&partition, rank, &Cluster::default())?;
             for (class, slots) in self.study.model.classes.iter().zip(plan.classes.iter().map(|class| &class.slots)) {
