@@ -3,7 +3,6 @@
 //! Every call first makes the card's context current, since a device may move between threads and share one with
 //! other cards. cudarc's owning types are not used: they order streams by events of their own on every launch.
 
-use std::collections::hash_map::Entry;
 use std::ffi::{CString, c_void};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -11,11 +10,11 @@ use blastema_codegen::cache::Cache;
 use blastema_device::{DeviceError, DeviceInfo, DeviceKind, Event, Queue, Result};
 use cudarc::driver::result::{self as cuda, DriverError};
 use cudarc::driver::sys::{self, CUdevice_attribute, CUresult};
-use rustc_hash::FxHashMap;
 
-use crate::driver::{Address, Driver, Function, Grid};
+use crate::driver::{Address, Driver, Function, Grid, Mapping};
 use crate::nvrtc::{Nvrtc, OLDEST_CUDA};
 use crate::source::Module;
+use crate::streams::Streams;
 
 /// NVRTC recurses along chains of dependent values.
 const COMPILER_STACK_BYTES: usize = 256 << 20;
@@ -28,9 +27,7 @@ pub(crate) struct Card {
     detail: String,
     nvrtc: Nvrtc,
     cache: Cache,
-    /// `None` is the stream that zeroes new memory without waiting for any queue.
-    streams: FxHashMap<Option<Queue>, sys::CUstream>,
-    events: FxHashMap<Event, sys::CUevent>,
+    streams: Streams,
     modules: Vec<sys::CUmodule>,
     functions: Vec<sys::CUfunction>,
 }
@@ -58,6 +55,19 @@ pub(crate) fn count() -> Result<usize> {
         let advice = "check `nvidia-smi` and CUDA_VISIBLE_DEVICES";
         DeviceError::Unavailable(format!("the NVIDIA driver offers no GPU: {}; {advice}", describe(error)))
     })
+}
+
+/// The same in every process, however that numbers the cards. It makes no context.
+pub(crate) fn identity(ordinal: usize) -> Option<[u8; 16]> {
+    let device = cuda::device::get(count().ok().filter(|&count| ordinal < count).and(ordinal.try_into().ok())?).ok()?;
+    Some(bytemuck::cast(cuda::device::get_uuid(device).ok()?.bytes))
+}
+
+fn no_room(bytes: u64) -> impl Fn(DriverError) -> DeviceError {
+    move |error| match error.0 {
+        CUresult::CUDA_ERROR_OUT_OF_MEMORY => DeviceError::OutOfMemory { bytes },
+        _ => failed(error),
+    }
 }
 
 impl Card {
@@ -93,8 +103,7 @@ impl Card {
             context: unsafe { cuda::primary_ctx::retain(device) }.map_err(refused)?,
             device,
             cache: Cache::from_environment(),
-            streams: FxHashMap::default(),
-            events: FxHashMap::default(),
+            streams: Streams::default(),
             modules: vec![],
             functions: vec![],
         })
@@ -105,15 +114,10 @@ impl Card {
         unsafe { cuda::ctx::set_current(self.context) }.map_err(failed)
     }
 
-    /// Binds the context too.
+    /// For giving it work. Binds the context too.
     fn stream(&mut self, queue: impl Into<Option<Queue>>) -> Result<sys::CUstream> {
         self.bind()?;
-        Ok(match self.streams.entry(queue.into()) {
-            Entry::Occupied(known) => *known.get(),
-            Entry::Vacant(new) => {
-                *new.insert(cuda::stream::create(cuda::stream::StreamKind::NonBlocking).map_err(failed)?)
-            }
-        })
+        self.streams.for_work(queue.into()).map_err(failed)
     }
 
     /// Compiles on all cores.
@@ -152,10 +156,7 @@ impl Driver for Card {
         let size = size.ok_or(DeviceError::OutOfMemory { bytes })?.max(1);
         // SAFETY: the stream is live, and the memory is zeroed before anything else can use it.
         unsafe {
-            let address = cuda::malloc_sync(size).map_err(|error| match error.0 {
-                CUresult::CUDA_ERROR_OUT_OF_MEMORY => DeviceError::OutOfMemory { bytes },
-                _ => failed(error),
-            })?;
+            let address = cuda::malloc_sync(size).map_err(no_room(bytes))?;
             cuda::memset_d8_async(address, 0, size, stream).map_err(failed)?;
             cuda::stream::synchronize(stream).map_err(failed)?;
             Ok(address)
@@ -168,20 +169,37 @@ impl Driver for Card {
         unsafe { cuda::free_sync(address) }.map_err(failed)
     }
 
+    fn map(&mut self, bytes: u64) -> Result<Mapping> {
+        self.bind()?;
+        let size = isize::try_from(bytes).map_err(|_| DeviceError::OutOfMemory { bytes })?.max(1) as usize;
+        // SAFETY: the memory has that size, and is zeroed before anything else can use it.
+        unsafe {
+            let (memory, mut on_card) =
+                (cuda::malloc_host(size, sys::CU_MEMHOSTALLOC_DEVICEMAP).map_err(no_room(bytes))?, 0);
+            memory.cast::<u8>().write_bytes(0, size);
+            let found = sys::cuMemHostGetDevicePointer_v2(&mut on_card, memory, 0).result();
+            found.inspect_err(|_| _ = cuda::free_host(memory)).map_err(failed)?;
+            Ok(Mapping { on_card, on_host: memory.expose_provenance() })
+        }
+    }
+
+    unsafe fn unmap(&mut self, mapping: Mapping) -> Result<()> {
+        self.finish()?;
+        // SAFETY: the caller vouches for the mapping, and nothing is running.
+        unsafe { cuda::free_host(std::ptr::with_exposed_provenance_mut(mapping.on_host)) }.map_err(failed)
+    }
+
     unsafe fn write(&mut self, queue: Queue, to: Address, bytes: &[u8]) -> Result<()> {
         // SAFETY: the caller vouches for the address. The driver has staged pageable memory by the time it returns.
         unsafe { cuda::memcpy_htod_async(to, bytes, self.stream(queue)?) }.map_err(failed)
     }
 
     unsafe fn read(&mut self, queue: Queue, from: Address, bytes: &mut [u8]) -> Result<()> {
-        let stream = self.stream(queue)?;
-        // SAFETY: the caller vouches for the address, and the copy ends while `bytes` is still borrowed.
-        unsafe {
-            if !bytes.is_empty() {
-                cuda::memcpy_dtoh_async(bytes, from, stream).map_err(failed)?;
-            }
-            cuda::stream::synchronize(stream).map_err(failed)
+        if !bytes.is_empty() {
+            // SAFETY: the caller vouches for the address, and the copy ends while `bytes` is still borrowed.
+            unsafe { cuda::memcpy_dtoh_async(bytes, from, self.stream(queue)?) }.map_err(failed)?;
         }
+        self.drain(queue)
     }
 
     unsafe fn copy(&mut self, queue: Queue, from: Address, to: Address, bytes: usize) -> Result<()> {
@@ -228,29 +246,23 @@ impl Driver for Card {
     }
 
     fn signal(&mut self, queue: Queue, event: Event) -> Result<()> {
-        let stream = self.stream(queue)?;
-        let event = match self.events.entry(event) {
-            Entry::Occupied(known) => *known.get(),
-            Entry::Vacant(new) => {
-                *new.insert(cuda::event::create(sys::CUevent_flags::CU_EVENT_DISABLE_TIMING).map_err(failed)?)
-            }
-        };
-        // SAFETY: both handles live until `drop`.
-        unsafe { cuda::event::record(event, stream) }.map_err(failed)
+        self.bind()?;
+        self.streams.signal(queue, event).map_err(failed)
     }
 
     fn wait(&mut self, queue: Queue, event: Event) -> Result<()> {
-        // An event that was never signalled stands for nothing.
-        let Some(&event) = self.events.get(&event) else { return Ok(()) };
-        let flags = sys::CUevent_wait_flags::CU_EVENT_WAIT_DEFAULT;
-        // SAFETY: both handles live until `drop`.
-        unsafe { cuda::stream::wait_event(self.stream(queue)?, event, flags) }.map_err(failed)
+        self.bind()?;
+        self.streams.wait(queue, event).map_err(failed)
+    }
+
+    fn drain(&mut self, queue: Queue) -> Result<()> {
+        self.bind()?;
+        self.streams.drain(queue).map_err(failed)
     }
 
     fn finish(&mut self) -> Result<()> {
         self.bind()?;
-        // SAFETY: the streams live until `drop`.
-        self.streams.values().try_for_each(|&stream| unsafe { cuda::stream::synchronize(stream) }).map_err(failed)
+        self.streams.finish().map_err(failed)
     }
 }
 
@@ -260,8 +272,7 @@ impl Drop for Card {
         let _ = self.finish();
         // SAFETY: nothing is running, and no handle is used again.
         unsafe {
-            self.events.values().for_each(|&event| _ = cuda::event::destroy(event));
-            self.streams.values().for_each(|&stream| _ = cuda::stream::destroy(stream));
+            self.streams.destroy();
             self.modules.iter().for_each(|&module| _ = cuda::module::unload(module));
             let _ = cuda::primary_ctx::release(self.device);
         }

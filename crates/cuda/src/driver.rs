@@ -9,6 +9,14 @@ use crate::source::Module;
 /// In the card's memory.
 pub(crate) type Address = u64;
 
+/// Pinned memory of the host's, which kernels can read and write.
+#[derive(Clone, Copy)]
+pub(crate) struct Mapping {
+    pub on_card: Address,
+    /// With exposed provenance.
+    pub on_host: usize,
+}
+
 /// A loaded entry point, by its place among all that the driver has loaded.
 #[derive(Clone, Copy)]
 pub(crate) struct Function(pub usize);
@@ -28,6 +36,12 @@ pub(crate) trait Driver: Send {
 
     /// Waits for whatever may use the allocation, and frees it.
     unsafe fn free(&mut self, address: Address) -> Result<()>;
+
+    /// Gives zeros.
+    fn map(&mut self, bytes: u64) -> Result<Mapping>;
+
+    /// Waits for whatever may use the memory, and frees it.
+    unsafe fn unmap(&mut self, mapping: Mapping) -> Result<()>;
 
     unsafe fn write(&mut self, queue: Queue, to: Address, bytes: &[u8]) -> Result<()>;
 
@@ -50,6 +64,9 @@ pub(crate) trait Driver: Send {
     fn signal(&mut self, queue: Queue, event: Event) -> Result<()>;
 
     fn wait(&mut self, queue: Queue, event: Event) -> Result<()>;
+
+    /// Waits for one queue.
+    fn drain(&mut self, queue: Queue) -> Result<()>;
 
     fn finish(&mut self) -> Result<()>;
 }

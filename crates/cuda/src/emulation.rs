@@ -10,7 +10,7 @@ use libloading::Library;
 use rustc_hash::FxHashMap;
 
 use crate::Gpu;
-use crate::driver::{Address, Driver, Function, Grid};
+use crate::driver::{Address, Driver, Function, Grid, Mapping};
 use crate::source::Module;
 
 /// Unoptimised, because tests compile much and run little.
@@ -91,6 +91,15 @@ impl Driver for Emulator {
         Ok(())
     }
 
+    fn map(&mut self, bytes: u64) -> Result<Mapping> {
+        self.allocate(bytes).map(|address| Mapping { on_card: address, on_host: address as usize })
+    }
+
+    unsafe fn unmap(&mut self, mapping: Mapping) -> Result<()> {
+        // SAFETY: the caller vouches for the mapping.
+        unsafe { self.free(mapping.on_card) }
+    }
+
     unsafe fn write(&mut self, queue: Queue, to: Address, bytes: &[u8]) -> Result<()> {
         // SAFETY: the caller vouches for the address.
         unsafe { self.copy(queue, bytes.as_ptr() as Address, to, bytes.len()) }
@@ -132,6 +141,10 @@ impl Driver for Emulator {
     }
 
     fn wait(&mut self, _: Queue, _: Event) -> Result<()> {
+        Ok(())
+    }
+
+    fn drain(&mut self, _: Queue) -> Result<()> {
         Ok(())
     }
 

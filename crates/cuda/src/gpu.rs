@@ -10,7 +10,7 @@ use blastema_kernel::Kernel;
 use rustc_hash::FxHashMap;
 
 use crate::card::{self, Card};
-use crate::driver::{Address, Driver, Function, Grid};
+use crate::driver::{Address, Driver, Function, Grid, Mapping};
 use crate::shape::Tuning;
 use crate::source::{Code, MAX_DIRECT_WORDS, Module};
 
@@ -31,6 +31,15 @@ pub struct Gpu {
 struct Buffer {
     spec: BufferSpec,
     address: Address,
+    /// If it is in the host's memory.
+    mapping: Option<Mapping>,
+}
+
+impl Buffer {
+    fn free(self, driver: &mut dyn Driver) -> Result<()> {
+        // SAFETY: the memory came from this driver in the same way, and its only handle ends here.
+        unsafe { if let Some(mapping) = self.mapping { driver.unmap(mapping) } else { driver.free(self.address) } }
+    }
 }
 
 struct Loaded {
@@ -59,6 +68,11 @@ impl Gpu {
         card::count().unwrap_or(0)
     }
 
+    /// Equal for one card in all processes, and `None` if there is none with this number. It makes no context.
+    pub fn identity(ordinal: usize) -> Option<[u8; 16]> {
+        card::identity(ordinal)
+    }
+
     pub(crate) fn on(driver: Box<dyn Driver>) -> Result<Self> {
         let (buffers, kernels, functions) = Default::default();
         Ok(Self { driver, tuning: Tuning::from_environment()?, buffers, kernels, functions })
@@ -72,6 +86,20 @@ impl Gpu {
     fn locate(&self, place: Place, bytes: usize) -> Result<Address> {
         let buffer = self.buffers.get(&place.buffer).ok_or_else(|| place.buffer.unknown())?;
         Ok(buffer.address + buffer.spec.check_transfer(place, bytes)?.start as u64)
+    }
+
+    fn check_new(&self, id: BufferId, spec: BufferSpec) -> Result<()> {
+        if self.buffers.contains_key(&id) { Err(id.in_use()) } else { spec.check() }
+    }
+
+    /// Checks a transfer. If its buffer is in the host's memory, waits for the queue and gives its bytes.
+    fn on_host(&mut self, queue: Queue, place: Place, bytes: usize) -> Result<Option<&mut [u8]>> {
+        let address = self.locate(place, bytes)?;
+        let Some(Mapping { on_card, on_host }) = self.buffers[&place.buffer].mapping else { return Ok(None) };
+        self.driver.drain(queue)?;
+        let start = std::ptr::with_exposed_provenance_mut(on_host + (address - on_card) as usize);
+        // SAFETY: the range was checked, and the launches that the interface orders before this call have ended.
+        Ok(Some(unsafe { std::slice::from_raw_parts_mut(start, bytes) }))
     }
 
     /// Makes sure that there is a function for each text.
@@ -105,28 +133,43 @@ impl Device for Gpu {
     }
 
     fn allocate(&mut self, id: BufferId, spec: BufferSpec) -> Result<()> {
-        if self.buffers.contains_key(&id) {
-            return Err(id.in_use());
-        }
-        spec.check()?;
+        self.check_new(id, spec)?;
         let address = self.driver.allocate(spec.bytes())?;
-        self.buffers.insert(id, Buffer { spec, address });
+        self.buffers.insert(id, Buffer { spec, address, mapping: None });
+        Ok(())
+    }
+
+    fn allocate_on_host(&mut self, id: BufferId, spec: BufferSpec) -> Result<()> {
+        self.check_new(id, spec)?;
+        let mapping = self.driver.map(spec.bytes())?;
+        self.buffers.insert(id, Buffer { spec, address: mapping.on_card, mapping: Some(mapping) });
         Ok(())
     }
 
     fn free(&mut self, id: BufferId) -> Result<()> {
-        let buffer = self.buffers.remove(&id).ok_or_else(|| id.unknown())?;
-        // SAFETY: the allocation was live, and is now forgotten.
-        unsafe { self.driver.free(buffer.address) }
+        self.buffers.remove(&id).ok_or_else(|| id.unknown())?.free(self.driver.as_mut())
+    }
+
+    fn address(&self, id: BufferId) -> Option<usize> {
+        let buffer = self.buffers.get(&id)?;
+        Some(buffer.mapping.map_or(buffer.address as usize, |mapping| mapping.on_host))
     }
 
     fn write(&mut self, queue: Queue, to: Place, bytes: &[u8]) -> Result<()> {
+        if let Some(memory) = self.on_host(queue, to, bytes.len())? {
+            memory.copy_from_slice(bytes);
+            return Ok(());
+        }
         let to = self.locate(to, bytes.len())?;
         // SAFETY: the range was checked.
         if bytes.is_empty() { Ok(()) } else { unsafe { self.driver.write(queue, to, bytes) } }
     }
 
     fn read(&mut self, queue: Queue, from: Place, bytes: &mut [u8]) -> Result<()> {
+        if let Some(memory) = self.on_host(queue, from, bytes.len())? {
+            bytes.copy_from_slice(memory);
+            return Ok(());
+        }
         let from = self.locate(from, bytes.len())?;
         // SAFETY: the range was checked.
         unsafe { self.driver.read(queue, from, bytes) }
@@ -198,8 +241,8 @@ impl Device for Gpu {
 impl Drop for Gpu {
     /// The context may outlive this device, if something else in the process uses the card.
     fn drop(&mut self) {
-        let buffers = self.buffers.values().map(|buffer| buffer.address);
-        for address in buffers.chain(self.kernels.values().filter_map(|kernel| kernel.overflow)) {
+        self.buffers.drain().for_each(|(_, buffer)| _ = buffer.free(self.driver.as_mut()));
+        for address in self.kernels.values().filter_map(|kernel| kernel.overflow) {
             // SAFETY: the allocation is live, and is not used again.
             let _ = unsafe { self.driver.free(address) };
         }

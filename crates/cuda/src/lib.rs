@@ -12,6 +12,7 @@ mod gpu;
 mod nvrtc;
 mod shape;
 mod source;
+mod streams;
 
 use blastema_device::{KernelId, Result, check_load};
 use blastema_kernel::Kernel;

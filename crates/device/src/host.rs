@@ -52,6 +52,10 @@ impl HostBuffers {
         self.0.get(&id).map(HostBuffer::spec)
     }
 
+    pub fn address(&self, id: BufferId) -> Option<usize> {
+        self.0.get(&id).map(|buffer| buffer.pointer().expose_provenance())
+    }
+
     pub fn get(&self, id: BufferId) -> Result<&HostBuffer> {
         self.0.get(&id).ok_or_else(|| id.unknown())
     }

@@ -18,7 +18,7 @@ pub use free_memory::host_free_bytes;
 pub use host::{HostBuffer, HostBuffers, SharedElements};
 
 /// Calls on one queue take effect in order, and queues are ordered only by events. Running everything in the order
-/// of the calls is always right. Only [`Device::read`] and [`Device::finish`] wait, so an error may be returned by
+/// of the calls is always right. Only [`Device::read`] and [`Device::finish`] must wait, so an error may be returned by
 /// a later call than the one that caused it.
 pub trait Device: Send {
     fn info(&self) -> DeviceInfo;
@@ -26,7 +26,19 @@ pub trait Device: Send {
     /// Makes a buffer of zeros under an unused id.
     fn allocate(&mut self, id: BufferId, spec: BufferSpec) -> Result<()>;
 
+    /// The same for a buffer that only passes values between kernels and the host. A device with memory of its own may
+    /// keep it in the host's, so that a kernel's access is itself the transfer.
+    fn allocate_on_host(&mut self, id: BufferId, spec: BufferSpec) -> Result<()> {
+        self.allocate(id, spec)
+    }
+
     fn free(&mut self, id: BufferId) -> Result<()>;
+
+    /// Where a buffer starts in this process's address space, until it is freed, for a library that can reach the
+    /// device's memory. `None` if the device must see every access, or is elsewhere.
+    fn address(&self, _id: BufferId) -> Option<usize> {
+        None
+    }
 
     /// Writes whole little-endian elements. `bytes` may be reused as soon as this returns.
     fn write(&mut self, queue: Queue, to: Place, bytes: &[u8]) -> Result<()>;

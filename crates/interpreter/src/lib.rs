@@ -71,6 +71,10 @@ impl Device for Interpreter {
         self.buffers.free(id)
     }
 
+    fn address(&self, id: BufferId) -> Option<usize> {
+        self.buffers.address(id)
+    }
+
     fn write(&mut self, _: Queue, to: Place, bytes: &[u8]) -> Result<()> {
         self.buffers.write(to, bytes)
     }
