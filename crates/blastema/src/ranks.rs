@@ -4,9 +4,10 @@ use std::num::{NonZeroU32, NonZeroUsize};
 use std::sync::Arc;
 
 use blastema_cluster::Communicator;
+use blastema_compiler::Ahead;
 use blastema_cuda::Gpu;
 use blastema_diagnostics::Problem;
-use blastema_engine::Transfer;
+use blastema_engine::{Cooperation, Transfer};
 use serde::{Deserialize, Serialize};
 
 use crate::{DeviceChoice, DeviceRequest, Error, Faults, Listener, STACK_BYTES};
@@ -21,50 +22,59 @@ pub struct Cluster {
     pub exchange: ExchangeMethod,
     /// The steps between a tissue's exchanges.
     pub halo_steps: NonZeroU32,
+    /// Whether MPI is given the devices' own memory. For a GPU it must be CUDA-aware.
+    pub direct: bool,
     /// Whether to fill [`crate::Summary::timelines`].
     pub traced: bool,
+    pub seat: Seat,
+}
+
+/// What a rank finds out about its place among the others.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Seat {
     /// How many ranks before this one take a GPU of its machine.
-    pub gpu_turn: usize,
+    gpu_turn: usize,
+    /// How many use its GPU, itself included; 0 unless it was asked to use one in this process.
+    gpu_users: usize,
+    /// The others are only a tape, so it has the machine to itself whatever they say.
+    is_replayed: bool,
+}
+
+impl Seat {
+    pub(crate) const REPLAYED: Self = Self { gpu_turn: 0, gpu_users: 0, is_replayed: true };
 }
 
 impl Default for Cluster {
     fn default() -> Self {
-        let (ranks, more_devices, exchange) = Default::default();
-        Self { ranks, more_devices, exchange, halo_steps: NonZeroU32::MIN, traced: false, gpu_turn: 0 }
+        let (ranks, more_devices, exchange, seat) = Default::default();
+        Self { ranks, more_devices, exchange, halo_steps: NonZeroU32::MIN, direct: false, traced: false, seat }
     }
 }
 
 /// Each improves on the one before. All but the last are there to be measured against it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
 pub enum ExchangeMethod {
     /// Each phase copies all changing values to the host and back
     Everything,
     /// Each phase copies all values that any phase communicates
     Communicated,
-    /// Each phase copies only its own
+    /// Each phase moves only its own, through pinned memory
     Phase,
     /// And cheap equations are computed on both sides of a cut
     Recompute,
     /// And the interior is computed during the exchange
     Overlap,
-    /// As overlap, except on a GPU with too few cells to hide anything
+    /// Or the equations that need no neighbour are, for all cells
+    Ahead,
+    /// Whichever of the last three suits the device and the number of cells
     #[default]
     Auto,
 }
 
 impl ExchangeMethod {
     pub(crate) fn recomputes(self) -> bool {
-        matches!(self, Self::Recompute | Self::Overlap | Self::Auto)
-    }
-
-    pub(crate) fn transfer(self) -> Transfer {
-        match self {
-            Self::Everything => Transfer::Everything,
-            Self::Communicated => Transfer::Communicated,
-            Self::Phase | Self::Recompute => Transfer::Phase,
-            Self::Overlap => Transfer::Overlapped,
-            Self::Auto => Transfer::Best,
-        }
+        !matches!(self, Self::Everything | Self::Communicated | Self::Phase)
     }
 }
 
@@ -118,12 +128,30 @@ where
     Ok(())
 }
 
-struct Deaf;
+pub(crate) struct Deaf;
 
 impl Listener for Deaf {
     fn row(&mut self, _: f64, _: &[f64]) -> std::io::Result<()> {
         Ok(())
     }
+}
+
+/// Does `work` for the first request here, and for each other on a thread.
+pub(crate) fn with_followers<T>(
+    requests: Vec<DeviceRequest>,
+    listener: &mut dyn Listener,
+    work: impl Fn(DeviceRequest, &mut dyn Listener) -> Result<T, Error> + Sync,
+) -> Result<T, Error> {
+    std::thread::scope(|scope| {
+        let mut requests = requests.into_iter();
+        let leader = requests.next().expect("there are several");
+        for request in requests {
+            let thread = std::thread::Builder::new().stack_size(STACK_BYTES);
+            let started = thread.spawn_scoped(scope, || drop(work(request, &mut Deaf)));
+            started.map_err(|error| Problem::new(format!("cannot start a thread: {error}")))?;
+        }
+        work(leader, listener)
+    })
 }
 
 impl DeviceRequest {
@@ -137,7 +165,8 @@ impl DeviceRequest {
         let is_threaded = !self.cluster.more_devices.is_empty();
         let as_rank = |mut request: Self, listener: &mut dyn Listener| {
             let shared = if is_threaded { Ok(()) } else { request.share_machine() };
-            let result = shared.and_then(|()| request.take_own_part()).and_then(|()| work(&request, listener));
+            let seated = shared.and_then(|()| request.count_gpu_users()).and_then(|()| request.take_own_part());
+            let result = seated.and_then(|()| work(&request, listener));
             settle(result, |cause| request.cluster.ranks.regroup(cause))
         };
         if !is_threaded {
@@ -149,21 +178,10 @@ impl DeviceRequest {
         }
         let devices: Vec<_> = [self.choice].into_iter().chain(std::mem::take(&mut self.cluster.more_devices)).collect();
         self.share_cores(devices.iter().filter(|device| !matches!(device, DeviceChoice::Gpu(_))).count());
-        std::thread::scope(|scope| {
-            let ends = Communicator::for_threads(devices.len()).into_iter().zip(devices);
-            let mut requests = ends.map(|(ranks, choice)| Self {
-                choice,
-                cluster: Cluster { ranks, ..self.cluster.clone() },
-                ..self.clone()
-            });
-            let leader = requests.next().expect("there are several");
-            for request in requests {
-                let thread = std::thread::Builder::new().stack_size(STACK_BYTES);
-                let started = thread.spawn_scoped(scope, || drop(as_rank(request, &mut Deaf)));
-                started.map_err(|error| Problem::new(format!("cannot start a thread: {error}")))?;
-            }
-            as_rank(leader, listener)
-        })
+        let ends = Communicator::for_threads(devices.len()).into_iter().zip(devices);
+        let request =
+            |(ranks, choice)| Self { choice, cluster: Cluster { ranks, ..self.cluster.clone() }, ..self.clone() };
+        with_followers(ends.map(request).collect(), listener, as_rank)
     }
 
     /// Processes on one machine take its GPUs in turn, and those that may use the same cores divide them.
@@ -176,9 +194,25 @@ impl DeviceRequest {
         let status = read("/proc/self/status");
         let cores = status.lines().find(|line| line.starts_with("Cpus_allowed:")).unwrap_or_default().to_owned();
         let places = ranks.combine((read("/proc/sys/kernel/hostname"), cores), |all| all)?;
-        let own = &places[ranks.rank()];
-        self.cluster.gpu_turn = places[..ranks.rank()].iter().filter(|place| place.0 == own.0).count();
-        self.share_cores(places.iter().filter(|&place| place == own).count());
+        if !self.cluster.seat.is_replayed {
+            let own = &places[ranks.rank()];
+            self.cluster.seat.gpu_turn = places[..ranks.rank()].iter().filter(|place| place.0 == own.0).count();
+            self.share_cores(places.iter().filter(|&place| place == own).count());
+        }
+        Ok(())
+    }
+
+    fn count_gpu_users(&mut self) -> Result<(), Error> {
+        let Cluster { ranks, seat, .. } = &self.cluster;
+        if ranks.is_alone() {
+            return Ok(());
+        }
+        let own = match self.cluster.own_device(self.choice) {
+            DeviceChoice::Gpu(number) if self.protection.is_none() => Gpu::identity(number),
+            _ => None,
+        };
+        let users = ranks.combine(own, |all| all)?.into_iter().filter(|card| card.is_some() && *card == own).count();
+        self.cluster.seat.gpu_users = if seat.is_replayed { own.is_some().into() } else { users };
         Ok(())
     }
 
@@ -207,10 +241,31 @@ impl Cluster {
     /// The device that this rank opens when all are given `choice`.
     pub(crate) fn own_device(&self, choice: DeviceChoice) -> DeviceChoice {
         match choice {
-            DeviceChoice::Gpu(first) if self.gpu_turn > 0 && first < Gpu::count() => {
-                DeviceChoice::Gpu((first + self.gpu_turn) % Gpu::count())
+            DeviceChoice::Gpu(first) if self.seat.gpu_turn > 0 && first < Gpu::count() => {
+                DeviceChoice::Gpu((first + self.seat.gpu_turn) % Gpu::count())
             }
             choice => choice,
+        }
+    }
+
+    pub(crate) fn cooperation(&self) -> Cooperation {
+        let transfer = match self.exchange {
+            ExchangeMethod::Everything => Transfer::Everything,
+            ExchangeMethod::Communicated => Transfer::Communicated,
+            ExchangeMethod::Phase | ExchangeMethod::Recompute => Transfer::Phase,
+            ExchangeMethod::Overlap | ExchangeMethod::Ahead => Transfer::Overlapped,
+            // The other users' kernels already fill the wait.
+            ExchangeMethod::Auto if self.seat.gpu_users > 1 => Transfer::Phase,
+            ExchangeMethod::Auto => Transfer::Best,
+        };
+        Cooperation { ranks: self.ranks.clone(), transfer, direct: self.direct, traced: self.traced }
+    }
+
+    pub(crate) fn ahead(&self) -> Ahead {
+        match self.exchange {
+            ExchangeMethod::Ahead => Ahead::Always,
+            ExchangeMethod::Auto if self.seat.gpu_users == 1 => Ahead::IfSmall,
+            _ => Ahead::Never,
         }
     }
 }

@@ -6,7 +6,7 @@ use std::time::Instant;
 use blastema_compiler::Plan;
 use blastema_device::{DeviceError, DeviceInfo, DeviceKind};
 use blastema_diagnostics::{Problem, Problems};
-use blastema_engine::{Cooperation, Failure, RunError, Schedule, Simulation};
+use blastema_engine::{Failure, RunError, Schedule, Simulation};
 use blastema_experiment::Purpose;
 use indicatif::DecimalBytes;
 use rustc_hash::FxHashSet;
@@ -145,9 +145,7 @@ impl Job {
             return Ok(Attempt::Unfit(self.too_large(plan, &info, free)));
         }
         let ranks = &cluster.ranks;
-        let cooperation =
-            Cooperation { ranks: ranks.clone(), transfer: cluster.exchange.transfer(), traced: cluster.traced };
-        let mut simulation = match Simulation::among(plan, device.as_mut(), cooperation) {
+        let mut simulation = match Simulation::among(plan, device.as_mut(), cluster.cooperation()) {
             Ok(simulation) => simulation,
             Err(error) if monitor.counts().detected > 0 => return Err(self.explain(error)),
             // A rank that may have spoken to the others cannot start again.

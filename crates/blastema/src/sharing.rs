@@ -5,11 +5,11 @@ use std::io::{self, BufWriter, Write};
 
 use blastema_cluster::Partition;
 use blastema_compiler::{Plan, Share, compile_share};
-use blastema_diagnostics::Problems;
+use blastema_diagnostics::{Problem, Problems};
 use blastema_engine::{Interval, Simulation};
 use serde::{Deserialize, Serialize};
 
-use crate::{Cluster, Error, Job};
+use crate::{Cluster, Error, ExchangeMethod, Job};
 
 /// What ranks exchanged. Each figure is the largest over them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -56,11 +56,14 @@ impl Exchanged {
 impl Job {
     fn partition(&self, whole: &Plan, ranks: usize) -> Partition {
         let costs: Vec<f64> = whole.classes.iter().map(|class| class.operations).collect();
-        Partition::new(&self.study.model, self.study.cells, &costs, ranks)
+        let (model, study) = (&self.study.model, &self.study);
+        let is_network = study.coupled && model.classes.iter().all(|class| class.grid.is_none());
+        Partition::new(model, if is_network { 1 } else { study.cells }, &costs, ranks)
     }
 
     fn share(&self, partition: &Partition, rank: usize, cluster: &Cluster) -> Result<Plan, Problems> {
-        let share = Share { partition, rank, recompute: cluster.exchange.recomputes(), halo_steps: cluster.halo_steps };
+        let (recompute, halo_steps) = (cluster.exchange.recomputes(), cluster.halo_steps);
+        let share = Share { partition, rank, recompute, halo_steps, ahead: cluster.ahead() };
         compile_share(&self.study.model, &self.request, share)
     }
 
@@ -70,7 +73,11 @@ impl Job {
         if ranks.is_alone() {
             return Ok(None);
         }
-        crate::ranks::require_agreement(ranks, (self.identity()?, cluster.exchange, cluster.halo_steps))?;
+        if cluster.direct && matches!(cluster.exchange, ExchangeMethod::Everything | ExchangeMethod::Communicated) {
+            return Err(Problem::new("--direct copies nothing, so it does not go with this --exchange").into());
+        }
+        let messages = (cluster.exchange.recomputes(), cluster.halo_steps, cluster.direct);
+        crate::ranks::require_agreement(ranks, (self.identity()?, messages))?;
         let partition = ranks.broadcast(|| self.partition(whole, ranks.size()))?;
         Ok(Some(self.share(&partition, ranks.rank(), cluster)?))
     }

@@ -10,8 +10,10 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use crate::direct::Direct;
+
 /// The last byte of each message is its kind. A new protocol takes new values.
-const DATA: u8 = 0x10;
+pub(crate) const DATA: u8 = 0x10;
 const PAUSE: u8 = 0x11;
 const FAREWELL: u8 = 0x12;
 
@@ -35,6 +37,15 @@ pub(crate) trait Transport: Send {
 
     fn receive(&mut self, from: usize) -> Vec<u8>;
 
+    /// `false` only if `receive` would wait.
+    fn has_message(&mut self, _from: usize) -> bool {
+        true
+    }
+
+    fn direct(&mut self) -> Option<&mut dyn Direct> {
+        None
+    }
+
     /// Whether every message must be received before the transport is dropped.
     fn must_be_drained(&self) -> bool;
 }
@@ -47,8 +58,8 @@ pub struct Communicator {
     connections: Option<Arc<Mutex<Connections>>>,
 }
 
-struct Connections {
-    transport: Box<dyn Transport>,
+pub(crate) struct Connections {
+    pub transport: Box<dyn Transport>,
     /// By rank: the kind and the word of a pause or a farewell. This rank's own is there once it has been sent.
     endings: Vec<Option<(u8, Vec<u8>)>>,
     rank: usize,
@@ -83,7 +94,7 @@ impl Communicator {
         self.others == 0
     }
 
-    fn connections(&self) -> MutexGuard<'_, Connections> {
+    pub(crate) fn connections(&self) -> MutexGuard<'_, Connections> {
         self.connections.as_ref().expect("there are other ranks").lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -165,19 +176,24 @@ fn encode<T: Serialize>(value: &T) -> Vec<u8> {
 }
 
 impl Connections {
-    fn receive(&mut self, from: usize) -> Result<Vec<u8>> {
-        if self.endings[from].is_none() {
-            let mut message = self.transport.receive(from);
-            match message.pop() {
-                Some(DATA) => return Ok(message),
-                Some(kind @ (PAUSE | FAREWELL)) => self.endings[from] = Some((kind, message)),
-                _ => {
-                    self.endings[from] = Some((FAREWELL, vec![]));
-                    return Err(Error::Unexpected(from));
-                }
+    pub fn require_present(&self, rank: usize) -> Result<()> {
+        if self.endings[rank].is_none() { Ok(()) } else { Err(Error::Stopped(rank)) }
+    }
+
+    pub fn receive(&mut self, from: usize) -> Result<Vec<u8>> {
+        self.require_present(from)?;
+        let mut message = self.transport.receive(from);
+        match message.pop() {
+            Some(DATA) => Ok(message),
+            Some(kind @ (PAUSE | FAREWELL)) => {
+                self.endings[from] = Some((kind, message));
+                Err(Error::Stopped(from))
+            }
+            _ => {
+                self.endings[from] = Some((FAREWELL, vec![]));
+                Err(Error::Unexpected(from))
             }
         }
-        Err(Error::Stopped(from))
     }
 
     fn announce(&mut self, kind: u8, word: Vec<u8>) {
@@ -190,16 +206,23 @@ impl Connections {
         self.endings[self.rank] = Some((kind, word));
     }
 
-    /// Receives up to each rank's next ending of this kind, or its farewell, and returns their words.
+    /// Receives up to each rank's next ending of this kind, or its farewell, and returns their words. It takes turns
+    /// among them, since one may be held up until its [direct](crate::direct) message is received.
     fn drain(&mut self, wanted: u8) -> Vec<Vec<u8>> {
-        let mut words = Vec::new();
-        while let Some(ending) = self.endings.get_mut(words.len()) {
-            match ending.take() {
-                Some((FAREWELL, word)) => words.push(ending.insert((FAREWELL, word)).1.clone()),
-                Some((kind, word)) => words.extend((kind == wanted).then_some(word)),
-                None => drop(self.receive(words.len())),
-            }
+        let mut awaited: Vec<usize> = (0..self.endings.len()).collect();
+        while !awaited.is_empty() {
+            awaited.retain(|&rank| {
+                self.endings[rank].take_if(|(kind, _)| ![wanted, FAREWELL].contains(kind));
+                let is_awaited = self.endings[rank].is_none();
+                if is_awaited && self.transport.has_message(rank) {
+                    drop(self.receive(rank));
+                }
+                is_awaited
+            });
+            std::thread::yield_now();
         }
+        let words = self.endings.iter().flatten().map(|(_, word)| word.clone()).collect();
+        self.endings.iter_mut().for_each(|ending| _ = ending.take_if(|(kind, _)| *kind == PAUSE));
         words
     }
 }

@@ -4,12 +4,16 @@
 //! one process can drive several devices, and tests need no MPI.
 
 mod communicator;
+mod direct;
 mod launcher;
 #[cfg(feature = "mpi")]
 mod mpi;
 mod partition;
+mod replay;
 mod threads;
 
 pub use communicator::{Communicator, Error, Result};
+pub use direct::{Memory, Parcel};
 pub use launcher::join_launched_ranks;
 pub use partition::{Owners, Partition};
+pub use replay::{Network, Tape};

@@ -52,10 +52,10 @@ fn feeds(class: &Class) -> impl Iterator<Item = &Feed> {
     class.links.iter().flat_map(|link| &link.feeds)
 }
 
-/// Cuts between copies, if there are several.
+/// Cuts between copies, in each class that consists of several.
 fn runs(model: &Model, copies: u64, ranks: usize) -> Vec<Owners> {
     let cut_class = |class: &Class| {
-        let pieces = if copies > 1 { copies } else { class.instances };
+        let pieces = if copies > 1 && class.instances.is_multiple_of(copies) { copies } else { class.instances };
         let cut = |rank: usize| (u128::from(pieces) * rank as u128).div_ceil(ranks as u128) as u64;
         let each = class.instances / pieces;
         Owners::Runs((0..ranks).map(|rank| cut(rank) * each..cut(rank + 1) * each).collect())
@@ -158,6 +158,12 @@ mod tests {
         let grid = Class { instances: 1 << 40, grid: Some(Grid { shape: [1 << 20, 1 << 20, 1] }), ..Class::default() };
         let partition = Partition::new(&Model { classes: vec![grid], ..Model::default() }, 1 << 40, &[1.0], 2);
         assert_eq!(partition.classes, [Owners::Runs(vec![0..1 << 39, 1 << 39..1 << 40])]);
+    }
+
+    #[test]
+    fn a_class_that_is_not_copied_is_still_all_owned() {
+        let classes = Partition::new(&rings(&[32, 45], 1), 32, &[1.0; 2], 2).classes;
+        assert_eq!(classes, [vec![0..16, 16..32], vec![0..23, 23..45]].map(Owners::Runs));
     }
 
     #[test]

@@ -11,14 +11,14 @@ const POLLING: Duration = Duration::from_micros(500);
 
 /// Both by rank.
 #[derive(Default)]
-struct Channels {
+pub(crate) struct Channels {
     senders: Vec<Sender<Vec<u8>>>,
     receivers: Vec<Receiver<Vec<u8>>>,
 }
 
-impl Communicator {
-    /// One for each of `size` threads.
-    pub fn for_threads(size: usize) -> Vec<Self> {
+impl Channels {
+    /// By rank.
+    pub fn between(size: usize) -> Vec<Self> {
         let mut ends: Vec<_> = (0..size).map(|_| Channels::default()).collect();
         for from in 0..size {
             for to in 0..size {
@@ -27,7 +27,14 @@ impl Communicator {
                 ends[to].receivers.push(receiver);
             }
         }
-        ends.into_iter().enumerate().map(|(rank, channels)| Self::new(rank, size, channels)).collect()
+        ends
+    }
+}
+
+impl Communicator {
+    /// One for each of `size` threads.
+    pub fn for_threads(size: usize) -> Vec<Self> {
+        (0..).zip(Channels::between(size)).map(|(rank, channels)| Self::new(rank, size, channels)).collect()
     }
 }
 

@@ -33,7 +33,7 @@ pub use plan::{
     Action, Arguments, Call, ClassPlan, Exchange, Exchanges, FailureCode, Message, Persistent, Plan, PlannedBuffer,
     Readout, Window,
 };
-pub use share::{Numbering, Share, Slots};
+pub use share::{Ahead, GPU_WIDTH, Numbering, Share, Slots};
 
 /// What to compile a model for.
 #[derive(Clone, Debug)]

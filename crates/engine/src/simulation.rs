@@ -21,6 +21,8 @@ pub struct Simulation<'a> {
     pub(crate) kind: DeviceKind,
     pub(crate) cooperation: Cooperation,
     pub(crate) mirrors: Mirrors,
+    /// The address of the exchanged values, if MPI is given them there.
+    pub(crate) direct_start: usize,
     pub(crate) traffic: Traffic,
     pub(crate) timeline: Option<Timeline>,
     /// The steps since a deep halo was exchanged.
@@ -43,16 +45,24 @@ impl<'a> Simulation<'a> {
             current: vec![],
             cooperation,
             mirrors: Mirrors::default(),
+            direct_start: 0,
             traffic: Traffic::default(),
             timeline: None,
             turn: 0,
         };
+        let on_host = plan.exchanges.as_ref().filter(|_| simulation.cooperation.packs_on_host());
         for (id, buffer) in (0..).map(BufferId).zip(&plan.buffers) {
-            simulation.device.allocate(id, buffer.spec)?;
+            match on_host.is_some_and(|exchanges| exchanges.buffer == id) {
+                true => simulation.device.allocate_on_host(id, buffer.spec)?,
+                false => simulation.device.allocate(id, buffer.spec)?,
+            }
             simulation.current.push(id);
             if !buffer.contents.is_empty() {
                 simulation.device.write(Queue::MAIN, id.at(0), &buffer.contents)?;
             }
+        }
+        if let Some(exchanges) = plan.exchanges.as_ref().filter(|_| simulation.cooperation.direct) {
+            simulation.direct_start = simulation.direct_address(exchanges)?;
         }
         simulation.device.load(KernelId(0), &plan.kernels)?;
         simulation.perform(&plan.start, 0)?;

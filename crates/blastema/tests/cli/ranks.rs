@@ -39,7 +39,7 @@ fn several_devices_write_what_one_does() {
     for study in studies() {
         let alone = folder.results_of(&format!("{study} {ONE}"));
         assert!(folder.summary().get("exchange").is_none());
-        for method in ["auto", "everything"] {
+        for method in ["auto", "ahead", "everything"] {
             assert_eq!(folder.results_of(&format!("{study} {THREE} --exchange {method}")), alone, "{study}");
             assert_eq!(folder.summary()["ranks"], 3);
         }
@@ -132,6 +132,31 @@ fn emit_describes_the_partition() {
     );
 }
 
+#[test]
+fn only_mpi_exchanges_directly() {
+    let (folder, [tissue, ..]) = (Folder::new(), studies());
+    folder.call(&format!("{tissue} {THREE} --direct")).exits(1).says("not MPI processes; leave out --direct");
+    folder.call(&format!("{tissue} {THREE} --direct --exchange everything")).exits(1).says("copies nothing");
+}
+
+#[test]
+fn a_projection_waits_for_its_network() {
+    let (folder, [tissue, _, ring, _]) = (Folder::new(), studies());
+    for study in [tissue, ring] {
+        let project = format!("{} {ONE} --ranks 3 --steps 4", study.replacen("run", "project", 1));
+        let outcome = folder.call(&format!("{project} --latency 30000 --exchange communicated,ahead")).exits(0);
+        let projection: Value = serde_json::from_str(&outcome.stdout).unwrap();
+        assert_eq!([&projection["steps"], &projection["timed_rank"]], [4, 1]);
+        for (position, method) in ["communicated", "ahead"].into_iter().enumerate() {
+            let projected = &projection["projected"][position];
+            assert!(projected["exchange"] == method && projected["step_us"].as_f64() >= Some(30000.0), "{projected}");
+        }
+        folder.call(&format!("{project} --bandwidth 0")).exits(2).says("from 0.001");
+    }
+    let adaptive = format!("project {} {ONE} --ranks 2 --method adaptive", example("action_potential.toml").display());
+    folder.call(&adaptive).exits(1).says("fixed-step");
+}
+
 #[cfg(not(feature = "mpi"))]
 #[test]
 fn a_build_without_mpi_refuses_to_be_one_of_several() {
@@ -179,6 +204,25 @@ mod mpi {
             assert_eq!(folder.results_of(&format!("{saving} --resume")), alone);
             assert_eq!(folder.summary()["resumed_from"], 25);
         }
+    }
+
+    #[test]
+    fn a_direct_exchange_copies_nothing_and_outlives_a_failure() {
+        let (folder, [tissue, _, ring, _]) = (Folder::new(), studies());
+        // The deep halo's messages are too long for MPI to send before they are asked for.
+        for study in [format!("{tissue} --halo 4 {ONE}"), format!("{ring} {ONE}")] {
+            let alone = folder.results_of(&study);
+            assert_eq!(
+                folder.results(launch(&folder, &[(3, &format!("{study} --direct -o - --summary s.json"))])),
+                alone
+            );
+            assert_eq!(folder.summary()["exchange"]["bytes_per_step"], 0.0);
+        }
+        // The last rank gives up while the second is sending to it and the first is waiting for the second.
+        let direct = format!("{tissue} --halo 4 --direct");
+        let (sound, failing) = (format!("{direct} {ONE}"), format!("{direct} --device gpu:999"));
+        let outcome = launch(&folder, &[(2, &sound), (1, &failing)]).exits(1).says("rank 2: ");
+        assert_eq!(outcome.stderr.matches("error: ").count(), 1);
     }
 
     #[test]

@@ -68,6 +68,14 @@ impl<'a, 'g> Exchanger<'a, 'g> {
         if exchange.sent.is_empty() && exchange.received.is_empty() {
             return;
         }
+        // What is computed ahead hides the exchange, so the launch that needs both is left whole.
+        if let Some(Action::Run(call)) = actions[..due].last()
+            && self.generator.ahead.has_kernel(call.kernel)
+        {
+            exchange.then.push((call.clone(), call.whole().1));
+            actions[due - 1] = Action::Exchange(exchange);
+            return;
+        }
         let footprint = |call: &Call| &self.generator.footprints[call.kernel.0 as usize];
         let feeds = |a: &Footprint, b: &Footprint| b.remote_columns().any(|place| a.writes.contains(place));
         for action in &actions[due..] {

@@ -1,5 +1,6 @@
 //! The kernel level: code for the scheduled launches, and the plan that holds it.
 
+mod ahead;
 mod delays;
 mod divide;
 mod evaluate;
@@ -40,6 +41,7 @@ struct Generator<'a> {
     step: f64,
     /// Whether the plan is one of several ranks', so that a launch may start at any slot.
     divided: bool,
+    ahead: ahead::Hoisted,
     kernels: Vec<Kernel>,
     /// By kernel.
     footprints: Vec<Footprint>,
@@ -77,6 +79,7 @@ pub fn generate_share(equations: &Equations, request: &Request, share: Share) ->
     let division = Division::new(share, &survey, &step)?;
 
     let mut generator = Generator::new(equations, &scheduler, &schedule, request, Some(division.slots.clone()))?;
+    generator.plan_ahead(share, &survey);
     let mut launches = generator.launches(&schedule, request);
     let exchanges = division.add_exchanges(&mut generator, &mut launches);
     generator.finish(launches, Some(exchanges))
@@ -103,6 +106,7 @@ impl<'a> Generator<'a> {
             layout,
             step: request.step,
             divided,
+            ahead: ahead::Hoisted::default(),
             kernels: vec![],
             footprints: vec![],
             tables: FxHashMap::default(),

@@ -26,6 +26,7 @@ impl Generator<'_> {
             for class in self.equations.model.class_ids() {
                 let equations = self.equations.class(class);
                 if segment.passes.iter().any(|&pass| equations.writes_in(pass).next().is_some()) {
+                    once.extend(self.compute_ahead(class, segment));
                     let call = self.kernel(class, "step", |w| swaps.extend(w.advance(class, segment, schedule.loops)));
                     once.push(Action::Run(call));
                 }
@@ -60,8 +61,21 @@ fn count_operations(block: &[Statement]) -> f64 {
 }
 
 impl<'b> Writer<'_, 'b> {
+    /// Appends to the histories now, unless steps loop, so that the rest can be an attempt. Returns that rest.
+    fn remember_first(&mut self, class: ClassId, segment: &Segment, loops: bool) -> Segment {
+        let mut passes = segment.passes.clone();
+        let remembers = self.generator.equations.class(class).writes_in(Pass::Remember).next().is_some();
+        if remembers && !loops && passes[0] == Pass::Remember {
+            let (pass, given) = (passes.remove(0), self.arguments);
+            self.enter(self.generator.scheduler.view(pass), Some(pass), given.step, given.reading, given.stage);
+            self.pass(&mut self.own_site(class), pass);
+        }
+        Segment { passes, phases: vec![], by_stage: segment.by_stage }
+    }
+
     /// Writes a segment's kernel, and returns the swap that must follow it, if any.
     fn advance(&mut self, class: ClassId, segment: &Segment, loops: bool) -> Option<Action> {
+        let segment = &self.remember_first(class, segment, loops);
         let (b, equations, scheduler) = (self.b, self.generator.equations.class(class), self.generator.scheduler);
         let (mut read, mut written) = (BTreeSet::new(), BTreeSet::new());
         for &pass in &segment.passes {
@@ -142,6 +156,7 @@ impl<'b> Writer<'_, 'b> {
     }
 
     fn pass(&mut self, site: &mut Site<'b>, pass: Pass) {
+        self.recall_ahead(site, pass);
         let writes = self.generator.equations.class(site.class).writes_in(pass);
         let values: Vec<_> = writes.map(|write| (write.column, self.value(site, write.value))).collect();
         if pass == Pass::Remember {

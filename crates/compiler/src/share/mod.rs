@@ -1,6 +1,6 @@
 //! One rank's share of a model.
 //!
-//! Every rank has the same equations, schedule and kernels, so it computes the same bits. Only the layout differs: a
+//! Every rank has the same equations and schedule, so it computes the same bits. Only the layout differs: a
 //! class has slots for the instances that the rank owns and for *ghosts*, which others own and its kernels read.
 //!
 //! Which those are follows from the kernels themselves. While one is written, its [`Footprint`] notes every route,
@@ -30,6 +30,20 @@ pub struct Share<'a> {
     pub recompute: bool,
     /// Above 1, a tissue also steps its ghosts, and exchanges them only once in so many steps.
     pub halo_steps: NonZeroU32,
+    /// Ranks may differ in this.
+    pub ahead: Ahead,
+}
+
+/// A GPU computes about this many instances at once, so a launch of fewer takes nearly as long.
+pub const GPU_WIDTH: u64 = 1 << 17;
+
+/// Whether the equations that need no other instance get a launch of their own, which can run during an exchange.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ahead {
+    Never,
+    /// If they are costly, and the rank has too few instances to hide an exchange behind on a GPU.
+    IfSmall,
+    Always,
 }
 
 impl Share<'_> {

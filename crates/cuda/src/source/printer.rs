@@ -102,17 +102,24 @@ impl<'a> Printer<'a> {
         }
     }
 
-    /// Prints ahead of everything the loads that the kernel is sure to do before its first write, so that a thread
-    /// waits for memory once rather than at each use. Threads beyond the last item must run them as that item.
+    /// Prints ahead of everything the loads that the kernel is sure to do before it writes their buffer, so that a
+    /// thread waits for memory once rather than at each use.
+    /// Threads beyond the last item must run them as that item.
     pub fn early_loads(&mut self) -> String {
         let unconditional = self.body.block.iter().flat_map(|statement| match statement {
             Statement::Attempt(block) => block.as_slice(),
             _ => std::slice::from_ref(statement),
         });
-        for statement in
-            unconditional.take_while(|statement| matches!(statement, Statement::Let(..) | Statement::Set(..)))
-        {
+        let is_straight = |statement: &&Statement| {
+            matches!(statement, Statement::Let(..) | Statement::Set(..) | Statement::Store { .. })
+        };
+        let mut written = Vec::new();
+        for statement in unconditional.take_while(is_straight) {
+            if let Statement::Store { memory, .. } = *statement {
+                written.push(memory);
+            }
             if let Statement::Let(value, Op::Load { memory: memory @ Memory::Buffer(_), index }) = *statement
+                && !written.contains(&memory)
                 && self.is_inlined(index)
                 && self.loaded_early.len() < MAX_EARLY_LOADS
             {

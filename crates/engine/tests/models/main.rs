@@ -1,5 +1,6 @@
 //! The compiler and the engine together, on models built in code.
 
+mod deferring;
 mod failures;
 mod methods;
 mod random_expressions;

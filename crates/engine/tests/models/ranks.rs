@@ -3,15 +3,16 @@
 use std::num::NonZeroU32;
 
 use blastema_cluster::{Communicator, Owners, Partition};
-use blastema_compiler::{Plan, Request, Share, compile, compile_share};
+use blastema_compiler::{Action, Ahead, Plan, Request, Share, compile, compile_share};
 use blastema_cpu::Cpu;
 use blastema_cuda::{Estimate, Gpu};
-use blastema_device::Device;
+use blastema_device::{Device, Queue};
 use blastema_engine::{Cooperation, RunError, Schedule, Simulation, Traffic, Transfer};
 use blastema_interpreter::Interpreter;
 use blastema_model::*;
 use fastrand::Rng;
 
+use crate::deferring::Deferring;
 use crate::random_networks::network;
 use crate::reference::everything;
 use crate::schedules::ring;
@@ -19,11 +20,20 @@ use crate::support::*;
 
 const TRANSFERS: [Transfer; 4] = [Transfer::Overlapped, Transfer::Everything, Transfer::Communicated, Transfer::Phase];
 
+/// One that runs calls at once, and two whose queues run as late and as far out of step as they may.
+const DEVICES: [fn() -> Box<dyn Device>; 3] = [
+    || Box::new(Interpreter::new()),
+    || Box::new(Deferring::favouring(Queue::MAIN)),
+    || Box::new(Deferring::favouring(Queue(1))),
+];
+
 #[derive(Clone)]
 struct Team {
     partition: Partition,
     recompute: bool,
     halo_steps: u32,
+    /// A bit for each rank that computes ahead.
+    ahead: u8,
     transfer: Transfer,
     device: fn() -> Box<dyn Device>,
 }
@@ -65,6 +75,7 @@ impl Team {
             partition,
             recompute: true,
             halo_steps: 1,
+            ahead: 0,
             transfer: Transfer::Overlapped,
             device: || Box::new(Interpreter::new()),
         }
@@ -72,8 +83,13 @@ impl Team {
 
     fn plan(&self, model: &Model, request: &Request, rank: usize) -> Plan {
         let halo_steps = NonZeroU32::new(self.halo_steps).unwrap();
-        compile_share(model, request, Share { partition: &self.partition, rank, recompute: self.recompute, halo_steps })
-            .unwrap()
+        let ahead = if self.ahead.checked_shr(rank as u32).is_some_and(|bits| bits & 1 == 1) {
+            Ahead::Always
+        } else {
+            Ahead::Never
+        };
+        let share = Share { partition: &self.partition, rank, recompute: self.recompute, halo_steps, ahead };
+        compile_share(model, request, share).unwrap()
     }
 
     /// Asserts that the leader learns what one rank alone would, and returns each rank's traffic.
@@ -81,7 +97,7 @@ impl Team {
     fn agrees(&self, model: &Model, request: &Request, schedule: &Schedule, context: &str) -> Vec<Traffic> {
         let as_rank = |ranks: Communicator| {
             let plan = self.plan(model, request, ranks.rank());
-            let cooperation = Cooperation { ranks, transfer: self.transfer, traced: false };
+            let cooperation = Cooperation { ranks, transfer: self.transfer, ..Cooperation::default() };
             outcome(&plan, request, schedule, (self.device)().as_mut(), cooperation)
         };
         let (outcomes, traffic): (Vec<_>, Vec<_>) = std::thread::scope(|scope| {
@@ -131,6 +147,7 @@ fn any_partition_of_a_random_network_gives_the_same_bits() {
             *owners = Owners::Listed((0..class.instances).map(|_| rng.u32(0..team.partition.ranks as u32)).collect());
         }
         (team.recompute, team.transfer) = (rng.u8(0..4) > 0, rng.choice(TRANSFERS).unwrap());
+        (team.ahead, team.device) = (rng.u8(..), rng.choice(DEVICES).unwrap());
         let probes = if rng.bool() { everything(&model) } else { vec![] };
         team.agrees(
             &model,
@@ -150,6 +167,7 @@ fn interiors_may_run_before_boundaries() {
         if rng.bool() {
             team.partition = Partition::new(&model, 160, &[], 2);
         }
+        (team.ahead, team.device) = (rng.u8(..) & rng.u8(..), rng.choice(DEVICES).unwrap());
         let request = with_summary(&model, method(&mut rng), 0.1, vec![]);
         team.agrees(&model, &request, &every_step(4), &format!("seed {seed}"));
     }
@@ -181,7 +199,8 @@ fn a_tissue_is_the_same_with_any_halo() {
             let (model, recorded) = tissue(shape);
             let request = with_summary(&model, method(&mut rng), 0.1, probes(&model, &recorded));
             let schedule = Schedule { row_every: Some(4), ..every_step(17) };
-            let team = Team { halo_steps, ..Team::of(&model, ranks) };
+            let (ahead, device) = (rng.u8(..), rng.choice(DEVICES).unwrap());
+            let team = Team { halo_steps, ahead, device, ..Team::of(&model, ranks) };
             team.agrees(&model, &request, &schedule, &format!("{shape:?} on {ranks}, halo {halo_steps}"));
         }
     }
@@ -196,9 +215,39 @@ fn every_back_end_exchanges_and_overlaps() {
     }
     for device in devices {
         for (model, halo_steps) in [(tissue([20, 30, 1]).0, 2), (ring(400, costly), 1)] {
-            let team = Team { device, halo_steps, ..Team::of(&model, 3) };
+            let team = Team { device, halo_steps, ahead: 0b010, ..Team::of(&model, 3) };
             team.agrees(&model, &with_summary(&model, Method::Euler, 0.05, vec![]), &every_step(5), "");
         }
+    }
+}
+
+#[test]
+fn ranks_that_differ_in_computing_ahead_agree_on_each_others_flags() {
+    let mut cell = class(40);
+    let (v, w) = (cell.state(Expr::Instance), cell.state(1.0));
+    let [early, late] = [25.0, 15.0].map(|limit| Operator::Less.of([Expr::Instance, number(limit)]));
+    let told = cell.algebraic(Expr::select(late, of(v), of(w)));
+    let heard = cell.link(Reduction::Sum, vec![feed(0, told, (0..40).map(|k| vec![(k + 20) % 40]))]);
+    cell.rate(v, heard - v);
+    cell.rate(w, Expr::select(early, of(w) * 0.5, of(v)));
+    let model = model([cell]);
+    let team = Team { ahead: 0b01, partition: Partition::new(&model, 40, &[], 2), ..Team::of(&model, 2) };
+    team.agrees(&model, &request(Method::Euler, 0.1, vec![]), &every_step(3), "");
+}
+
+#[test]
+fn an_exchange_is_hidden_behind_a_whole_launch_of_what_needs_no_neighbour() {
+    let model = tissue([10, 40, 1]).0;
+    for (method, stages) in [(Method::Euler, 1), (Method::Rk4, 4)] {
+        let mut model = model.clone();
+        let state = model.classes[0].state(0.5);
+        model.classes[0].rate(state, costly(of(state)));
+        let plan = Team { ahead: 0b111, ..Team::of(&model, 3) }.plan(&model, &request(method, 0.1, vec![]), 1);
+        let hides = |action: &&Action| {
+            let Action::Exchange(exchange) = action else { return false };
+            matches!(&exchange.then[..], [(call, early)] if *early == call.whole().1 && call.items > 100)
+        };
+        assert_eq!(plan.step.iter().filter(hides).count(), stages, "{plan}");
     }
 }
 

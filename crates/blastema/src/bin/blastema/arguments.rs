@@ -58,6 +58,8 @@ pub enum Command {
         #[arg(long, value_name = "N", default_value = "2", value_parser = thread_count)]
         ranks: NonZeroUsize,
     },
+    /// Estimate a run's speed on a cluster, by timing one rank's share on one device
+    Project(crate::cluster::Projecting),
     /// Run replica-exchange molecular dynamics
     Remd {
         /// The run file (.toml)

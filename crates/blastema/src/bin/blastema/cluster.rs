@@ -1,12 +1,18 @@
 //! The options for running on several ranks.
 
-use std::num::NonZeroU32;
+use std::num::{NonZeroU32, NonZeroU64, NonZeroUsize};
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::str::FromStr;
+use std::time::Duration;
 
-use blastema::{Cluster, Communicator, DeviceChoice, Error, ExchangeMethod, Problem};
+use blastema::{
+    Cluster, Communicator, DeviceChoice, DeviceRequest, Error, ExchangeMethod, ImaginedCluster, Job, Network, Problem,
+    Purpose,
+};
 use clap::Args;
+
+use crate::arguments::{Input, thread_count};
 
 /// Each is a thread, with a channel to every other.
 const MOST_DEVICES: usize = 256;
@@ -42,6 +48,9 @@ pub struct Sharing {
     /// How ranks exchange values; the slower ways are for comparison
     #[arg(long, value_name = "HOW", value_enum, default_value = "auto")]
     exchange: ExchangeMethod,
+    /// Give MPI the devices' own memory, so that nothing is copied; for GPUs it must be CUDA-aware
+    #[arg(long)]
+    direct: bool,
     /// A JSON file for each rank's timeline, which Perfetto opens
     #[arg(long, value_name = "FILE")]
     pub trace: Option<PathBuf>,
@@ -54,6 +63,56 @@ fn halo_steps(text: &str) -> Result<NonZeroU32, &'static str> {
 impl Sharing {
     pub fn apply_to(&self, cluster: &mut Cluster) {
         (cluster.halo_steps, cluster.exchange, cluster.traced) = (self.halo, self.exchange, self.trace.is_some());
+        cluster.direct = self.direct;
+    }
+}
+
+#[derive(Args)]
+pub struct Projecting {
+    #[command(flatten)]
+    input: Box<Input>,
+    /// How many ranks the cluster has, each with a device like this one
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(2..=MOST_DEVICES as i64))]
+    ranks: u16,
+    /// interpreter, cpu, gpu or gpu:N
+    #[arg(long, value_name = "D", default_value = "gpu")]
+    device: DeviceChoice,
+    /// Threads on the CPU [default: all cores]
+    #[arg(long, value_name = "N", value_parser = thread_count)]
+    threads: Option<NonZeroUsize>,
+    /// The most steps to time
+    #[arg(long, value_name = "N", default_value = "2000")]
+    steps: NonZeroU64,
+    /// Of a message between two ranks, in microseconds
+    #[arg(long, value_name = "US", default_value = "3", value_parser = |text: &str| number_from(0.0, text))]
+    latency: f64,
+    /// Into one rank, in GB/s
+    #[arg(long, value_name = "GBS", default_value = "12.5", value_parser = |text: &str| number_from(0.001, text))]
+    bandwidth: f64,
+    /// As for run
+    #[arg(long, value_name = "K", default_value = "1", value_parser = halo_steps)]
+    halo: NonZeroU32,
+    /// As for run; list several to compare them
+    #[arg(long, value_name = "HOW", value_enum, value_delimiter = ',', default_value = "auto")]
+    exchange: Vec<ExchangeMethod>,
+}
+
+fn number_from(least: f64, text: &str) -> Result<f64, String> {
+    let number = text.parse().ok().filter(|number| (least..=100_000.0).contains(number));
+    number.ok_or_else(|| format!("expected a number from {least} to 100000"))
+}
+
+impl Projecting {
+    /// As JSON.
+    pub fn project(self) -> Result<String, Error> {
+        let job = Job::load(&self.input.file, self.input.options(), Purpose::Summary)?;
+        let network =
+            Network { latency: Duration::from_secs_f64(self.latency * 1e-6), bytes_per_second: self.bandwidth * 1e9 };
+        let imagined = ImaginedCluster { ranks: self.ranks.into(), network, methods: self.exchange };
+        let cluster = Cluster { halo_steps: self.halo, ..Cluster::default() };
+        let device = DeviceRequest { choice: self.device, threads: self.threads, cluster, ..DeviceRequest::default() };
+        let projection = job.project(&device, &imagined, self.steps.get())?;
+        Ok(serde_json::to_string_pretty(&projection).expect("plain data") + "\n")
     }
 }
 

@@ -67,6 +67,7 @@ fn execute(command: Command) -> Result<ExitCode, Error> {
         }
         Command::Check { input } => inspect(&input, None),
         Command::Emit { input, stage, ranks } => inspect(&input, Some((stage, ranks.get()))),
+        Command::Project(projecting) => print(&projecting.project()?),
         Command::Exec(program) => Ok(program.run()?),
         Command::Serve(serving) => match serving.serve()? {},
         Command::Credentials { folder } => Ok(remote::make_credentials(folder).map(|()| ExitCode::SUCCESS)?),
