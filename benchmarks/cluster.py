@@ -7,6 +7,7 @@ of one rank.
 """
 
 import argparse
+import itertools
 import json
 import math
 import os
@@ -16,8 +17,8 @@ import sys
 import tempfile
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -25,15 +26,14 @@ from typing import Any
 import make_network
 import make_ring
 
-ROOT = Path(__file__).resolve().parents[1]
 STEP = 0.005
 PAPER_SHEET = (350, 343)
 FSK_VOLTAGE = f"{make_network.MEMBRANE}:v"
 RING_VOLTAGE = f"a27842d2-d992-485f-b1e8-006f97e1b4e4:V_1st@{make_ring.identifier(make_ring.CELL, 0)}"
 ACTIVITIES = ("calculation", "transfer", "copy", "communication")
-# The paper's two methods and the final one, which are also traced, and the improvements on the way.
+# The paper's two methods and the final one.
 COMPARED = ("everything", "communicated", "auto")
-METHODS = ("everything", "communicated", "phase", "recompute", "overlap", "auto")
+PROJECTED = ("communicated", "recompute", "overlap", "ahead", "auto")
 # Copying everything is so slow that it takes fewer steps.
 FEW_STEPS = 10
 GPUS = 16
@@ -80,7 +80,8 @@ class Run:
     devices: list[str]
     options: Sequence[object] = ()
     traced: bool = False
-    mpi_ranks: int = 0
+    # To bind to. Several make it a run of so many MPI ranks.
+    cores: Sequence[int] = ()
     threads: int = 1
     summary: dict[str, Any] = field(default_factory=dict)
     # By rank and activity, the microseconds in each step.
@@ -89,13 +90,17 @@ class Run:
     def start(self, binary: Path, scratch: Path) -> None:
         self.folder = Path(tempfile.mkdtemp(dir=scratch))
         os.mkfifo(self.folder / "rows.csv")
-        launcher = ["mpirun", "-n", self.mpi_ranks, "--oversubscribe", "--bind-to", "none"] if self.mpi_ranks else []
         # Both clocks take this many steps to pass such a length.
         timing = ["--method", "euler", "--step", STEP, "--length", (self.steps - 0.25) * STEP]
         outputs = ["--record", self.model.voltage, "--granularity", self.steps, "-o", "rows.csv", "--summary", "s.json"]
         devices = ["--device", ",".join(self.devices), "--threads", self.threads]
         trace = ["--trace", "trace.json"] if self.traced else []
-        words = [*launcher, binary, "run", self.model.path, *timing, *outputs, *devices, *self.options, *trace]
+        words = [binary, "run", self.model.path, *timing, *outputs, *devices, *self.options, *trace]
+        if len(self.cores) > 1:
+            ranks = [word for core in self.cores for word in (":", "-n", 1, "taskset", "-c", core, *words)]
+            words = ["mpirun", "--oversubscribe", "--bind-to", "none", *ranks[1:]]
+        elif self.cores:
+            words = ["taskset", "-c", *self.cores, *words]
         self.process = subprocess.Popen(
             list(map(str, words)),
             cwd=self.folder,
@@ -109,12 +114,14 @@ class Run:
     def wait_until_set_up(self) -> None:
         """Only a run on several ranks says when it is."""
         assert self.process.stderr
-        while (len(self.devices) > 1 or self.mpi_ranks) and "running on" not in self.said:
+        while max(len(self.devices), len(self.cores)) > 1 and "running on" not in self.said:
             if not (line := self.process.stderr.readline()):
                 break
             self.said += line
 
     def finish(self) -> None:
+        if self.process.poll() == 0:
+            raise RuntimeError(f"{self.process.args!r} did not wait for its turn")
         # Opened like this, the pipe holds the two rows and needs no writer.
         pipe = os.open(self.folder / "rows.csv", os.O_RDONLY | os.O_NONBLOCK)
         self.said += self.process.communicate()[1]
@@ -141,12 +148,10 @@ class Bench:
     scratch: Path
     wrong: int = 0
 
-    def sheet(self, shape: tuple[int, int], fsk: bool = True) -> Model:
-        source = self.options.fsk.resolve() if fsk else ROOT / "examples/models/luo_rudy_1991.cellml"
-        title, voltage = ("FSK", FSK_VOLTAGE) if fsk else ("Luo-Rudy", "membrane.V")
-        path = self.scratch / f"{title}-{shape[0]}x{shape[1]}.toml"
-        path.write_text(SHEET.format(model=json.dumps(str(source)), shape=shape, voltage=voltage))
-        return Model(f"{title} sheet, {shape[0]} x {shape[1]}", path, voltage)
+    def sheet(self, shape: tuple[int, int]) -> Model:
+        path, source = self.scratch / f"{shape[0]}x{shape[1]}.toml", json.dumps(str(self.options.fsk.resolve()))
+        path.write_text(SHEET.format(model=source, shape=shape, voltage=FSK_VOLTAGE))
+        return Model(f"FSK sheet, {shape[0]} x {shape[1]}", path, FSK_VOLTAGE)
 
     def shrunk(self, shape: tuple[int, int]) -> tuple[int, int]:
         return max(4, shape[0] // self.options.shrink), max(GPUS, shape[1] // self.options.shrink)
@@ -181,8 +186,7 @@ class Bench:
             length = FEW_STEPS if traced or method == "everything" else steps
             return Run(model, length, [device] * ranks, ["--exchange", method], traced)
 
-        # The improvements are told apart at one size.
-        cases = [(n, method) for n in counts for method in (METHODS if n == counts[len(counts) // 3] else COMPARED)]
+        cases = list(itertools.product(counts, COMPARED))
         # Tracing adds nothing to the time of copying everything, which waits for the device anyway.
         timed = {case: make(*case, traced=case[1] == "everything") for case in cases}
         traced = {case: make(*case, traced=True) for case in cases if case[1] in COMPARED[1:]}
@@ -206,62 +210,57 @@ class Bench:
                 f"{moved['bytes_per_step']:,.0f}",
                 f"{1 - moved['bytes_per_step'] / most:.3%}",
                 f"{run.microseconds():,.0f}",
-                *(f"{part:,.0f}" if split.traced else "" for part in parts),
+                *(f"{part:,.0f}" for part in parts),
                 self.check(run, alone[run.steps]),
             )
 
     def scaling(self) -> None:
-        ranks, steps, (width, height) = max(self.options.ranks), 3 * self.options.steps, self.shrunk(PAPER_SHEET)
+        ranks, steps, (width, height) = max(self.options.ranks), 2 * self.options.steps, self.shrunk(PAPER_SHEET)
+        cores = list(itertools.islice(itertools.cycle(sorted(os.sched_getaffinity(0))), ranks))
         rows = math.ceil(height / ranks)
         whole, part = self.sheet((width, height)), self.sheet((round(width * height / ranks / rows), rows))
         alone = Run(whole, steps, ["cpu"], threads=ranks)
-        self.one_by_one([Run(part, 1, ["cpu"]), alone])
+        self.one_by_one([Run(whole, 1, ["cpu"] * 2), alone])
         print(f"\n{whole.title} on {ranks} MPI ranks, against {ranks} runs at once of the {part.title}.")
-        print("All have one thread. Times are microseconds a step.\n")
-        heading("Ranks", "Slowest run", "Mean run", "Speed against the slowest", "Against the mean", "Digest")
-        for _ in range(3):
-            divided = Run(whole, steps, ["cpu"], mpi_ranks=ranks)
+        print("Each has one thread, bound to a core. Times are microseconds a step.\n")
+        heading("Ranks", "Calculation", "Waiting", "Slowest run", "Mean run", "Speed against the runs", "Digest")
+        for _ in range(self.options.repeats):
+            divided = Run(whole, steps, ["cpu"], traced=True, cores=cores)
             self.one_by_one([divided])
-            copies = [Run(part, steps, ["cpu"]) for _ in range(ranks)]
+            copies = [Run(part, steps, ["cpu"], cores=[core]) for core in cores]
             self.set_up(copies)
             time.sleep(0.5)
             with ThreadPoolExecutor(ranks) as pool:
                 list(pool.map(Run.finish, copies))
             share = divided.summary["cells"] / ranks / copies[0].summary["cells"]
             times, own = [copy.microseconds() * share for copy in copies], divided.microseconds()
-            figures = (max(times), statistics.mean(times))
-            speeds = (f"{figure / own:.1%}" for figure in figures)
-            row(*(f"{figure:,.0f}" for figure in (own, *figures)), *speeds, self.check(divided, alone))
+            parts = [
+                statistics.mean(sum(divided.activities[rank, name].values()) for rank in range(ranks)) / steps
+                for name in ("calculation", "communication")
+            ]
+            figures = (f"{figure:,.0f}" for figure in (own, *parts, max(times), statistics.mean(times)))
+            row(*figures, f"{max(times) / own:.1%}", self.check(divided, alone))
 
-    def project(self, shape: tuple[int, int], steps: int, halos: Sequence[int], fsk: bool) -> None:
-        """Nothing is assumed to overlap: a step is the sum of its parts."""
-        device, rows = self.options.device, math.ceil(shape[1] / GPUS)
-        whole = Run(self.sheet(shape, fsk), steps, [device])
-        # Over a round, a rank steps halo - 1 rows more than its own on average.
-        slabs = [Run(self.sheet((shape[0], rows + halo - 1), fsk), steps, [device]) for halo in halos]
-        # The middle rank has the device to itself. What it exchanges depends only on the sheet's width.
-        strips = [
-            Run(self.sheet((shape[0], 6 * halo), fsk), 30 * halo, ["cpu", device, "cpu"], ["--halo", halo], True)
-            for halo in halos
-        ]
-        self.one_by_one([whole, *slabs, *strips])
-        for halo, slab, strip in zip(halos, slabs, strips, strict=True):
-            copy, transfer = strip.typical(1, "copy") / halo, strip.typical(1, "transfer") / halo
-            sent = strip.summary["exchange"]["sent_bytes_per_step"]
-            network = self.options.latency / halo + sent / (self.options.bandwidth * 1e3)
-            parts = [slab.microseconds(), copy, transfer, network]
-            times = (f"{part:,.1f}" for part in [whole.microseconds(), *parts, sum(parts)])
-            row(whole.model.title, halo, *times, f"{whole.microseconds() / sum(parts):.1f}")
+    def project(self, model: Model, steps: int, methods: Sequence[str]) -> None:
+        options = self.options
+        words = [options.binary.resolve(), "project", model.path, "--method", "euler", "--step", STEP, "--length", 1e3]
+        words += ["--record", model.voltage, "--steps", steps, "--ranks", GPUS, "--device", options.device]
+        words += ["--latency", options.latency, "--bandwidth", options.bandwidth, "--exchange", ",".join(methods)]
+        done = subprocess.run(list(map(str, words)), capture_output=True, text=True)
+        if done.returncode:
+            raise RuntimeError(f"{done.args!r} failed: {done.stderr}")
+        result = json.loads(done.stdout)
+        times = {one["exchange"]: f"{one['step_us']:,.1f} ({one['speed_up']:.1f}x)" for one in result["projected"]}
+        row(model.title, f"{result['alone_step_us']:,.1f}", *(times.get(method, "") for method in PROJECTED))
 
     def projection(self) -> None:
         options = self.options
-        print(f"\nA projection to {GPUS} of `{options.device}`, from parts measured on one and a network of")
+        print(f"\nA projection to {GPUS} of `{options.device}`, from one rank timed on one and a network of")
         print(f"{options.latency:g} microseconds and {options.bandwidth:g} GB/s. Times are microseconds a step.\n")
-        heading("Model", "Halo", "One device", "Kernels", "Copy", "Transfer", "Network", f"{GPUS} devices", "Speed-up")
-        self.project(self.shrunk(PAPER_SHEET), 3 * options.steps, (1, 4), fsk=True)
-        self.project(self.shrunk(PAPER_SHEET), 3 * options.steps, (1, 8), fsk=False)
-        self.project(self.shrunk((1000, 1000)), 3 * options.steps, (1,), fsk=True)
-        self.project((options.side, options.side), 2 * FEW_STEPS, (1,), fsk=True)
+        heading("Model", "One device", *PROJECTED)
+        self.project(self.sheet(self.shrunk(PAPER_SHEET)), 3 * options.steps, PROJECTED)
+        self.project(self.sheet(self.shrunk((1000, 1000))), options.steps, PROJECTED[1:])
+        self.project(self.sheet((options.side, options.side)), FEW_STEPS, ["auto"])
 
 
 def row(*cells: object) -> None:
@@ -273,27 +272,18 @@ def heading(*titles: str) -> None:
     row(*["---"] * len(titles))
 
 
-def write_ring(source: Path, cells: int, path: Path) -> None:
-    path.write_text(make_ring.ring(source.read_text(encoding="utf-8"), cells), encoding="utf-8")
-
-
-def models(bench: Bench) -> Iterator[Model]:
-    options = bench.options
+def generated(bench: Bench, name: str) -> Model:
+    options, path = bench.options, bench.scratch / f"{name}.phml"
     cells = max(1, 10_000 // options.shrink**2) * make_ring.PERIOD
-    ring = Model(f"Shuffled Luo-Rudy ring, {cells:,} cells", bench.scratch / "ring.phml", RING_VOLTAGE)
-    network = Model(f"Irregular FSK network, {cells:,} cells", bench.scratch / "network.phml", make_network.voltage(0))
-    with ProcessPoolExecutor(2) as pool:
-        written = [
-            pool.submit(write_ring, options.ring, cells, ring.path),
-            pool.submit(make_network.write, options.fsk, cells, network.path),
-        ]
-        for file in written:
-            file.result()
-    yield from (bench.sheet(bench.shrunk(PAPER_SHEET)), ring, network, bench.sheet(bench.shrunk((1500, 1500)), False))
+    if name == "ring":
+        path.write_text(make_ring.ring(options.ring.read_text(encoding="utf-8"), cells), encoding="utf-8")
+        return Model(f"Shuffled Luo-Rudy ring, {cells:,} cells", path, RING_VOLTAGE)
+    make_network.write(options.fsk, cells, path)
+    return Model(f"Irregular FSK network, {cells:,} cells", path, make_network.voltage(0))
 
 
 def main() -> None:
-    parts = ("scaling", "projection", "methods")
+    parts = ("scaling", "projection", "sheet", "ring", "network")
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("binary", type=Path, help="built with --features mpi")
     parser.add_argument("--fsk", type=Path, required=True, help="the FSK cell, as PHML")
@@ -302,6 +292,7 @@ def main() -> None:
     parser.add_argument("--device", default="gpu", help="for the methods and the projection")
     parser.add_argument("--ranks", nargs="+", type=int, default=[2, 4, 8, 16], help="scaling takes the most")
     parser.add_argument("--steps", type=int, default=300)
+    parser.add_argument("--repeats", type=int, default=3, help="of scaling")
     parser.add_argument("--shrink", type=int, default=1, help="divide each model's side by this")
     parser.add_argument("--side", type=int, default=10_000, help="of the largest sheet, which takes 530 bytes a cell")
     parser.add_argument("--jobs", type=int, default=18, help="runs to set up at once, each in up to 3 GB")
@@ -312,11 +303,14 @@ def main() -> None:
         bench = Bench(options, Path(scratch))
         for part in options.parts:
             try:
-                if part == "methods":
-                    for model in models(bench):
-                        bench.compare_methods(model)
+                if part == "scaling":
+                    bench.scaling()
+                elif part == "projection":
+                    bench.projection()
+                elif part == "sheet":
+                    bench.compare_methods(bench.sheet(bench.shrunk(PAPER_SHEET)))
                 else:
-                    bench.scaling() if part == "scaling" else bench.projection()
+                    bench.compare_methods(generated(bench, part))
             except RuntimeError as error:
                 bench.wrong += 1
                 print(error, flush=True)

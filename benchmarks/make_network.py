@@ -69,9 +69,9 @@ def received(number: int, name: str, reduction: str) -> str:
         number,
         name,
         '<is:implementation><is:definition type="assign" sub-type="port" format="reference">'
-        f'<is:reference port-id="{number}"/></is:definition></is:implementation>'
+        f'<is:reference port-id="{number}"/></is:definition>'
         '<is:extra-implementation type="multiple-input-assignment">'
-        f'<is:definition type="reduction" sub-type="{reduction}"/></is:extra-implementation>',
+        f'<is:definition type="reduction" sub-type="{reduction}"/></is:extra-implementation></is:implementation>',
     )
 
 
