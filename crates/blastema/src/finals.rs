@@ -46,8 +46,10 @@ pub(crate) fn measure(
     }
     for ((class, variable), owners) in owners {
         let per_cell = study.instances_per_cell(class);
+        let is_patchy = study.model.class(class).variable(variable).only_in.is_some();
+        let counts = |id: u64, value: f64| !(failed_cells.contains(&(id / per_cell)) || is_patchy && value.is_nan());
         simulation.values(class, variable, |first, values| {
-            for (instance, value) in (first..).zip(values).filter(|(id, _)| !failed_cells.contains(&(id / per_cell))) {
+            for (instance, value) in (first..).zip(values).filter(|&(id, value)| counts(id, *value)) {
                 owners.get(&(instance % per_cell)).into_iter().flatten().for_each(|index| tallies[*index].add(*value));
             }
         })?;

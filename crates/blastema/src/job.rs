@@ -170,6 +170,7 @@ fn study(path: &Path, options: Options, purpose: Purpose) -> Result<(Study, Vec<
         let mut study = problems.note(experiment.apply(loaded.model, purpose, blastema_device::host_free_bytes()))?;
         study.warnings.0.splice(0..0, loaded.warnings.0);
         loaded.files.extend(experiment.data_files());
+        loaded.files.append(&mut study.files);
         loaded.files.push(path.to_owned());
         Some((study, loaded.files))
     });

@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 
 use blastema_device::{BufferId, BufferRole, BufferSpec, Place};
 use blastema_kernel::Type;
-use blastema_model::{ClassId, ColumnId, Grid, Model, VariableId};
+use blastema_model::{ClassId, Clock, ColumnId, Grid, Model, VariableId};
 use rustc_hash::FxHashMap;
 
 use crate::equations::graph::{Column, Id};
-use crate::plan::PlannedBuffer;
+use crate::plan::{FailureCode, PlannedBuffer};
 use crate::share::{Numbering, Slots};
 
 /// Columns start on multiples of this many elements, which suits the widest vectors and a GPU's memory segments.
@@ -131,10 +131,19 @@ impl<'a> Layout<'a> {
                 self.append(class, Region::Indices, &ids.clone())
             }
             Field::History(_) => self.extend(class, Region::History, self.history_length(class)),
+            Field::Failure if self.shares_failures(class) => {
+                self.extend(class, Region::Failures, stride.div_ceil(1 << FailureCode::GROUP_BITS))
+            }
             Field::Failure => self.extend(class, Region::Failures, stride),
         };
         self.places.insert((class, field), place);
         place
+    }
+
+    /// See [`crate::ClassPlan::shares_failures`].
+    pub fn shares_failures(&self, class: ClassId) -> bool {
+        let class = self.model.class(class);
+        class.grid.is_some() && class.variables.len() >> FailureCode::SHARED_VARIABLE_BITS == 0
     }
 
     /// The fields that initialisation computes and no step changes.
@@ -180,6 +189,11 @@ impl<'a> Layout<'a> {
             });
         }
         ((longest / self.step).ceil() as u64).saturating_add(4)
+    }
+
+    /// Whether histories need a ring of times.
+    pub fn keeps_times(&self) -> bool {
+        self.model.clock != Clock::Counted
     }
 
     fn history_length(&self, class: ClassId) -> u64 {

@@ -132,8 +132,31 @@ pub struct ClassPlan {
     pub states: Vec<(VariableId, Place)>,
     /// A column of [`FailureCode`]s, unless nothing in the class can fail.
     pub failures: Option<Place>,
+    /// A grid's run ends at its first failure, so each group of slots has one word, which keeps the group's first. It
+    /// holds `i64::MAX` less a code whose variable has the slot's place in the group in its high bits.
+    pub shares_failures: bool,
+    /// The variables that only some instances have. The others read out NaN.
+    pub patchy: Vec<VariableId>,
     /// The variables that a delay beyond its history would make fail.
     pub delayed: Vec<VariableId>,
+}
+
+impl ClassPlan {
+    /// The words of [`Self::failures`] that cover the owned slots.
+    pub fn failure_words(&self) -> Range<u64> {
+        let group = if self.shares_failures { 1 << FailureCode::GROUP_BITS } else { 1 };
+        self.slots.owned.start / group..self.slots.owned.end.div_ceil(group)
+    }
+
+    /// The slot and the failure that one of those words holds, if any.
+    pub fn failure(&self, word: u64, stored: i64) -> Option<(u64, FailureCode)> {
+        if stored == 0 || !self.shares_failures {
+            return Some((word, FailureCode::decode(stored)?));
+        }
+        let FailureCode { step, variable } = FailureCode::decode(i64::MAX - stored)?;
+        let slot = word << FailureCode::GROUP_BITS | u64::from(variable.0 >> FailureCode::SHARED_VARIABLE_BITS);
+        Some((slot, FailureCode { step, variable: VariableId(variable.0 % (1 << FailureCode::SHARED_VARIABLE_BITS)) }))
+    }
 }
 
 /// What every launch is told.
@@ -178,10 +201,13 @@ pub struct FailureCode {
 
 impl FailureCode {
     pub const VARIABLE_BITS: u32 = 22;
+    /// Where slots [share a word](ClassPlan::shares_failures), those bits are divided so.
+    pub(crate) const GROUP_BITS: u32 = 5;
+    pub(crate) const SHARED_VARIABLE_BITS: u32 = Self::VARIABLE_BITS - Self::GROUP_BITS;
     /// The most steps that a run may take.
     pub const MOST_STEPS: u64 = 1 << 40;
 
-    pub fn decode(stored: i64) -> Option<Self> {
+    fn decode(stored: i64) -> Option<Self> {
         let code = (stored as u64).checked_sub(1)?;
         let variable = VariableId((code % (1 << Self::VARIABLE_BITS)) as u32);
         Some(Self { step: code >> Self::VARIABLE_BITS, variable })

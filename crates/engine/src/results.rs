@@ -95,12 +95,12 @@ impl Simulation<'_> {
         if self.own_failure_count()? == 0 {
             return Ok(());
         }
-        for (class, ClassPlan { failures, slots, .. }) in (0..).zip(&self.plan.classes) {
-            let Some(column) = *failures else { continue };
-            for (first, count) in chunks(&slots.owned, CHUNK) {
-                for (slot, code) in (first..).zip(self.read(column, first, count)?) {
-                    if let Some(FailureCode { step, variable }) = FailureCode::decode(code) {
-                        visit(Found { step, class, instance: slots.id(slot), variable: variable.0 });
+        for (class, plan) in (0..).zip(&self.plan.classes) {
+            let Some(column) = plan.failures else { continue };
+            for (first, count) in chunks(&plan.failure_words(), CHUNK) {
+                for (word, stored) in (first..).zip(self.read(column, first, count)?) {
+                    if let Some((slot, FailureCode { step, variable })) = plan.failure(word, stored) {
+                        visit(Found { step, class, instance: plan.slots.id(slot), variable: variable.0 });
                     }
                 }
             }
@@ -211,13 +211,14 @@ impl Simulation<'_> {
 
     pub fn statistics(&mut self, class: ClassId, variable: VariableId) -> Result<Statistics, RunError> {
         let any_failed = self.own_failure_count()? > 0;
-        let failures = self.plan.classes[class.index()].failures.filter(|_| any_failed);
+        let ClassPlan { failures, shares_failures, ref patchy, .. } = self.plan.classes[class.index()];
+        let (failures, is_patchy) = (failures.filter(|_| any_failed && !shares_failures), patchy.contains(&variable));
         let mut tally = Tally::empty();
         self.own_values(class, variable, |simulation, first, values| {
             let codes: Option<Vec<i64>> =
                 failures.map(|column| simulation.read(column, first, values.len() as u64)).transpose()?;
             for (k, &value) in values.iter().enumerate() {
-                if codes.as_ref().is_none_or(|codes| codes[k] == 0) {
+                if codes.as_ref().is_none_or(|codes| codes[k] == 0) && !(is_patchy && value.is_nan()) {
                     tally.sum.add(value);
                     tally.widen(1, value, value);
                 }

@@ -40,9 +40,9 @@ impl Draft<'_> {
                 value = first_choice(acts, held, value);
             }
             self.variable_mut((class, free)).value = rate;
-            let max_delay = self.variable(slot).max_delay;
+            let Variable { max_delay, only_in, .. } = *self.variable(slot);
             *self.variable_mut(slot) =
-                Variable { unit, location, max_delay, ..Variable::new(name, Role::Algebraic, value) };
+                Variable { unit, location, max_delay, only_in, ..Variable::new(name, Role::Algebraic, value) };
         }
     }
 }

@@ -7,6 +7,7 @@ use blastema_formats::table::Text;
 use blastema_model::{ClassId, ColumnId, Expr, Unit, VariableId};
 use rustc_hash::FxHashMap;
 
+use crate::amount::scale_of;
 use crate::draft::Draft;
 use crate::{Amount, Given};
 
@@ -76,6 +77,26 @@ impl Draft<'_> {
         let values = (0..self.cells.count * per_cell).map(of_instance).collect();
         let column = self.column(class, values);
         Ok(self.shared(class, &key, column))
+    }
+
+    /// Columns that are used as written, as in a ratio, must not state one kind of quantity in different units.
+    pub fn check_written_units(&self, class: ClassId, expr: &Expr) -> Result<(), Problem> {
+        let reads = self.reads(class, expr);
+        let is_read = |datum: &&Datum| {
+            self.geometry.get(&(class, datum.name.clone())).is_some_and(|&variable| reads.contains(&(class, variable)))
+        };
+        let stated = self.data.iter().filter(|datum| !datum.unit.is_empty()).filter(is_read);
+        let scaled: Vec<_> = stated.filter_map(|datum| Some((datum, scale_of(&datum.unit).ok()?))).collect();
+        for ((a, unit_a), (b, unit_b)) in scaled.iter().flat_map(|a| scaled.iter().map(move |b| (a, b))) {
+            if unit_a.convert(1.0, unit_b).is_some_and(|ratio| (ratio - 1.0).abs() > 1e-12) {
+                let message = format!(
+                    "`{}` is in {} and `{}` in {}, and here neither is converted",
+                    a.name, a.unit, b.name, b.unit
+                );
+                return Err(Problem::new(message).help("give both columns in one unit"));
+            }
+        }
+        Ok(())
     }
 
     /// `values` are for the instances of one cell, or for those of all. Equal ones still make a column, so that

@@ -1,15 +1,13 @@
 //! `[define]`: new algebraic variables.
 
 use blastema_diagnostics::Problem;
-use blastema_model::{Member, Probe, Role, Unit, Variable};
+use blastema_model::{Probe, Role, Unit, Variable};
 use rustc_hash::FxHashSet;
 
 use crate::Equation;
-use crate::draft::{Draft, Place, Subject};
+use crate::draft::{Draft, ONLY_MEMBER, Place, Subject};
 use crate::formula::KEYWORDS;
 use crate::lower::{BUILT_IN, Scope};
-
-pub(crate) static ONLY_MEMBER: Member = Member { title: String::new(), key: None, placement: 0, instance: 0 };
 
 impl<'a> Draft<'a> {
     /// Definitions may use one another in any order.
@@ -36,7 +34,11 @@ impl<'a> Draft<'a> {
     fn define_one(&mut self, Equation { name, formula }: &Equation) {
         let is_word = name.starts_with(|c: char| c.is_alphabetic() || c == '_')
             && name.chars().all(|c| c.is_alphanumeric() || "_.".contains(c));
-        if !is_word || BUILT_IN.iter().chain(&KEYWORDS).any(|word| word == name) || name.starts_with("model.") {
+        if !is_word
+            || BUILT_IN.iter().chain(&KEYWORDS).any(|word| word == name)
+            || name.starts_with("model.")
+            || self.defined.contains_key(name)
+        {
             let problem = Problem::new("this name cannot be defined");
             let help = "use letters, digits and `_`, and no name that expressions have built in";
             return self.problems.push(formula.origin.blame(problem.help(help)));
@@ -55,8 +57,9 @@ impl<'a> Draft<'a> {
             let value = self.lower(formula, scope).unwrap_or(0.0.into());
             let value = self.within(&part, value, 0.0.into());
             let (unit, location) = (defined.unit.clone(), formula.origin.location.clone());
-            let variable =
-                self.add(part.slot.0, Variable { unit, location, ..Variable::new(name, Role::Algebraic, value) });
+            let only_in = self.only_in(part.slot.0, &value);
+            let variable = Variable { unit, location, only_in, ..Variable::new(name, Role::Algebraic, value) };
+            let variable = self.add(part.slot.0, variable);
             defined.places.extend(part.places.iter().map(|place| Place {
                 member: if home.places.len() == 1 { &ONLY_MEMBER } else { place.member },
                 probe: Probe { variable, ..place.probe },

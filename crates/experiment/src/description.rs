@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use blastema_diagnostics::{Location, Problem};
 use blastema_model::{Method, Precision};
 
-use crate::{Amount, Formula, Measure, Network, Population, RowValues};
+use crate::{Amount, ArrayFile, Electrode, Formula, Measure, Network, Population, Region, RowValues};
 
 /// The key or option that gave a value.
 #[derive(Clone, Debug)]
@@ -52,8 +52,10 @@ pub struct Experiment {
     pub initial: Option<Given<PathBuf>>,
     pub layout: Layout,
     pub network: Option<Network>,
-    /// NPY arrays, by name.
-    pub fields: Vec<(String, Given<PathBuf>)>,
+    pub regions: Vec<Region>,
+    pub electrodes: Vec<Electrode>,
+    /// By name.
+    pub fields: Vec<(String, Given<ArrayFile>)>,
     /// Each is as long as the population is large.
     pub rows: Vec<RowValues>,
     pub define: Vec<Equation>,
@@ -143,7 +145,7 @@ pub struct Tissue {
 #[derive(Clone, Debug)]
 pub enum Field {
     Formula(Formula),
-    Array(PathBuf),
+    Array(ArrayFile),
 }
 
 #[derive(Clone, Debug)]

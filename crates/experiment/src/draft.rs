@@ -15,8 +15,11 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::Origin;
 use crate::cells::Cells;
 use crate::data::Datum;
+use crate::region::Models;
 
 pub(crate) type Slot = (ClassId, VariableId);
+
+pub(crate) static ONLY_MEMBER: Member = Member { title: String::new(), key: None, placement: 0, instance: 0 };
 
 pub(crate) struct Draft<'a> {
     pub names: &'a Names,
@@ -30,6 +33,9 @@ pub(crate) struct Draft<'a> {
     pub data: Vec<Datum>,
     /// For each state that is to be clamped: when, and to what.
     pub clamps: BTreeMap<Slot, Vec<(Expr, Expr)>>,
+    pub models: Models,
+    /// The class of the pseudo-ECG.
+    pub totals: Option<ClassId>,
     pub problems: Problems,
     pub warnings: Problems,
 }
@@ -65,10 +71,22 @@ impl<'a> From<Selection<'a>> for Subject<'a> {
 }
 
 impl<'a> Subject<'a> {
+    /// A variable that the experiment has added.
+    pub fn of(title: String, unit: Unit, slot: Slot) -> Self {
+        Self { title, unit, alias: false, places: Part::of(slot).places }
+    }
+
     pub fn parts(&self) -> Vec<Part<'a>> {
         let mut parts = BTreeMap::<Slot, Vec<Place>>::new();
         self.places.iter().for_each(|place| parts.entry(place.slot()).or_default().push(*place));
         parts.into_iter().map(|(slot, places)| Part { slot, places }).collect()
+    }
+}
+
+impl Part<'_> {
+    /// A variable of a class's first instance.
+    pub fn of(slot @ (class, variable): Slot) -> Self {
+        Self { slot, places: vec![Place { member: &ONLY_MEMBER, probe: Probe { class, variable, instance: 0 } }] }
     }
 }
 

@@ -3,14 +3,13 @@
 use std::path::Path;
 
 use blastema_diagnostics::{Location, Problem, Problems};
-use blastema_model::Operator;
 
 use crate::document::{Document, Item, Table};
 use crate::measure::measures;
 use crate::pacing::Beats;
 use crate::{
-    Effect, Equation, Experiment, Field, Formula, Interval, Layout, Network, Options, Population, Record, Site,
-    Stimulus, Tissue, method_named, precision_named,
+    ArrayFile, Effect, Electrode, Equation, Experiment, Field, Given, Interval, Layout, Network, Options, Population,
+    Record, Region, Site, Stimulus, Tissue, method_named, precision_named,
 };
 
 const FORMAT: u64 = 1;
@@ -61,9 +60,8 @@ fn experiment(mut root: Table, folder: &Path) -> Experiment {
     let mut options = root.optional("time").and_then(|item| item.table()).map(time).unwrap_or_default();
     let (layout, cells_are_known) = layout(&mut root, folder);
     options.set = equations(root.optional("set"));
-    for region in root.optional("region").iter().flat_map(Item::list).filter_map(|item| item.table()) {
-        set_in_region(region, &mut options.set);
-    }
+    let regions = root.optional("region").map(|item| item.list()).unwrap_or_default();
+    let regions = regions.iter().filter_map(|item| Region::read(item.table()?, folder)).collect();
     let define = equations(root.optional("define"));
     let stimuli = root.optional("stimulus").map(|item| item.list()).unwrap_or_default();
     let stimuli = stimuli.iter().filter_map(|item| stimulus(item.table()?)).collect();
@@ -81,7 +79,8 @@ fn experiment(mut root: Table, folder: &Path) -> Experiment {
         Network::read(item.table()?, folder).filter(|_| matches!(layout, Layout::Population(_)))
     });
     let fields = root.optional("fields").map(|item| item.entries()).unwrap_or_default();
-    let fields = fields.iter().filter_map(|item| Some((item.key.clone(), item.path(folder)?))).collect();
+    let fields = fields.iter().filter_map(|item| Some((item.key.clone(), array_file(item, folder)?))).collect();
+    let electrodes = root.optional("ecg").map_or(vec![], |item| electrodes(&item, &layout));
     let initial = root.optional("initial").and_then(|item| item.path(folder));
     let off = |item: Item| match item.as_text() {
         Some(name) => Some(item.given(Some(name.to_owned()))),
@@ -95,6 +94,8 @@ fn experiment(mut root: Table, folder: &Path) -> Experiment {
         layout,
         rows: vec![],
         network,
+        regions,
+        electrodes,
         fields,
         define,
         stimuli_off,
@@ -110,21 +111,17 @@ fn experiment(mut root: Table, folder: &Path) -> Experiment {
     experiment
 }
 
-/// Makes each of a region's values the first choice in its name's formula.
-fn set_in_region(mut table: Table, set: &mut Vec<Equation>) {
-    let condition = table.required("where").and_then(|item| item.numeric::<Formula>());
-    let own = equations(table.required("set"));
-    table.finish();
-    let Some(condition) = condition else { return };
-    for Equation { name, formula } in own {
-        let earlier = set.iter().position(|other| other.name == name).map(|position| set.remove(position));
-        let default = || Formula::Name { text: "default".into(), quoted: false };
-        let formula = formula.map(|inside| {
-            let outside = earlier.map_or_else(default, |earlier| earlier.formula.value);
-            Formula::Apply(Operator::Piecewise, vec![condition.value.clone(), inside, outside])
-        });
-        set.push(Equation { name, formula });
+fn electrodes(item: &Item, layout: &Layout) -> Vec<Electrode> {
+    if !matches!(layout, Layout::Tissue(_)) {
+        item.report("only a [tissue] has a pseudo-ECG");
+        return vec![];
     }
+    item.entries().iter().filter_map(Electrode::read).collect()
+}
+
+fn array_file(item: &Item, folder: &Path) -> Option<Given<ArrayFile>> {
+    let whole = |text: &str| ArrayFile { path: folder.join(text), name: None };
+    Some(item.text()?.map(|text| ArrayFile::named(&text, folder).unwrap_or_else(|| whole(&text))))
 }
 
 fn time(mut table: Table) -> Options {
@@ -161,8 +158,8 @@ fn layout(root: &mut Table, folder: &Path) -> (Layout, bool) {
 }
 
 fn field(item: &Item, folder: &Path) -> Option<Field> {
-    match item.as_text().filter(|text| text.to_lowercase().ends_with(".npy")) {
-        Some(path) => Some(Field::Array(folder.join(path))),
+    match item.as_text().and_then(|text| ArrayFile::named(text, folder)) {
+        Some(file) => Some(Field::Array(file)),
         None => Some(Field::Formula(item.numeric()?.value)),
     }
 }
@@ -191,7 +188,7 @@ fn tissue(mut table: Table, folder: &Path) -> Tissue {
     Tissue { shape, spacing, voltage, diffusivity, mask, fibres }
 }
 
-fn equations(item: Option<Item>) -> Vec<Equation> {
+pub(crate) fn equations(item: Option<Item>) -> Vec<Equation> {
     let leaves = item.and_then(|item| item.table()).map(Table::leaves).unwrap_or_default();
     // A wrong formula is replaced, so that its name is still checked and still known to other formulas.
     let equation = |item: Item| Equation { formula: item.numeric().unwrap_or(item.given(0.0.into())), name: item.key };

@@ -44,7 +44,11 @@ impl Draft<'_> {
             };
             let per_cell = self.classes[probe.class.index()].instances as usize;
             let values = loaded.entry((probe.class, probe.variable)).or_insert_with(|| vec![f64::NAN; rows * per_cell]);
+            let may_be_absent = self.variable((probe.class, probe.variable)).only_in.is_some();
             for (cell, row) in table.rows.iter().enumerate() {
+                if may_be_absent && row.cells[column].is_empty() {
+                    continue;
+                }
                 let value = table.number(row, column)?;
                 if !value.is_finite() {
                     return refuse(format!("has no finite `{}` on line {}", heading.name, row.line));

@@ -6,6 +6,7 @@
 
 mod adaptive;
 mod amount;
+mod array;
 mod cells;
 mod clamp;
 mod data;
@@ -13,17 +14,19 @@ mod define;
 mod description;
 pub mod document;
 mod draft;
+mod ecg;
 mod file;
 mod formula;
+mod graft;
 mod initial;
 mod lower;
 mod measure;
 mod medium;
 mod network;
-mod npy;
 mod pacing;
 mod population;
 mod record;
+mod region;
 mod replicate;
 mod sampling;
 mod set;
@@ -35,17 +38,20 @@ mod tissue;
 
 pub use adaptive::{AdaptiveTiming, FINEST_TOLERANCE};
 pub use amount::Amount;
+pub use array::ArrayFile;
 pub use data::RowValues;
 pub use description::{
     Effect, Equation, Experiment, Field, Given, Interval, Layout, Options, Origin, Record, Site, Stimulus, Tissue,
     method_named, precision_named,
 };
+pub use ecg::Electrode;
 pub use formula::Formula;
 pub use initial::STATE_FORMAT;
 pub use measure::{Kind, Measure, Measured};
 pub use network::Network;
 pub use population::{Entry, Label, Population};
 pub use record::{Column, Recorded};
+pub use region::{Region, RegionModel};
 pub use sampling::Law;
 pub use study::{Purpose, Study};
 pub use timing::Timing;

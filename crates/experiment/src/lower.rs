@@ -28,6 +28,7 @@ impl Draft<'_> {
     /// `None` once the problems have been noted.
     pub fn lower(&mut self, formula: &Given<Formula>, scope: Scope) -> Option<Expr> {
         let result = self.expression(&formula.value, scope);
+        let result = result.and_then(|expr| Ok(self.check_written_units(scope.part.slot.0, &expr).map(|()| expr)?));
         self.note(&formula.origin, result)
     }
 
@@ -78,6 +79,7 @@ impl Draft<'_> {
     fn name(&mut self, name: &str, quoted: bool, scope: Scope) -> Result<Expr, Problem> {
         let class = scope.part.slot.0;
         match if quoted { "" } else { name } {
+            "cell.index" | "cell.x" | "cell.y" | "cell.z" if self.is_total(class) => Err(mixes_scales()),
             "cell.index" => Ok(self.cell_index(class)),
             "cell.count" => Ok(self.cell_count(class)),
             "cell.x" => self.cell_position(class, 0),
@@ -91,6 +93,7 @@ impl Draft<'_> {
             "false" => Ok(0.0.into()),
             _ => match self.subject(name) {
                 Ok(subject) => self.reach(&subject, scope.part),
+                Err(_) if name.starts_with("field.") && self.is_total(class) => Err(mixes_scales()),
                 Err(_) if name.starts_with("row.") || name.starts_with("field.") => self.datum(class, name, scope.unit),
                 Err(problem) if name.starts_with("cell.") || !name.contains('.') => {
                     Err(problem.suggest(name, BUILT_IN))
@@ -101,7 +104,10 @@ impl Draft<'_> {
     }
 
     /// The value of `subject` as the instances of `part` see it: its only place, or that of the same member.
-    fn reach(&mut self, subject: &Subject, part: &Part) -> Result<Expr, Problem> {
+    pub fn reach(&mut self, subject: &Subject, part: &Part) -> Result<Expr, Problem> {
+        if self.is_total(subject.places[0].probe.class) != self.is_total(part.slot.0) {
+            return Err(mixes_scales());
+        }
         fn identity(member: &Member) -> &str {
             member.key.as_deref().unwrap_or(&member.title)
         }
@@ -139,6 +145,10 @@ impl Draft<'_> {
         class.links.push(Link { reduction: Reduction::Sum, feeds: slots.into_iter().map(feed).collect() });
         Ok(Expr::Link(LinkId(class.links.len() as u32 - 1)))
     }
+}
+
+fn mixes_scales() -> Problem {
+    Problem::new("a pseudo-ECG is one number for the whole tissue, so it cannot be combined with a cell's variables")
 }
 
 fn is_relation(operator: Operator) -> bool {

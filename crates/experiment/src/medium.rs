@@ -1,7 +1,5 @@
 //! A tissue that is not the same everywhere: masks, fields of diffusivity and fibres.
 
-use std::path::PathBuf;
-
 use blastema_diagnostics::Problem;
 use blastema_model::{ClassId, Expr, Feed, Link, LinkId, Reduction, Role, Unit, Variable};
 
@@ -9,9 +7,10 @@ use crate::cells::Lattice;
 use crate::data::Datum;
 use crate::draft::{Draft, Part};
 use crate::lower::Scope;
+use crate::network::one_each;
 use crate::stencil::{Stencil, Tensors};
 use crate::tissue::check_stability;
-use crate::{Field, Formula, Given, Timing, Tissue, npy};
+use crate::{ArrayFile, Field, Formula, Given, Timing, Tissue};
 
 impl Lattice {
     /// As an array has them.
@@ -21,11 +20,8 @@ impl Lattice {
 }
 
 impl Draft<'_> {
-    pub fn load_field(&mut self, name: &str, path: &Given<PathBuf>) {
-        let values = match self.cells.lattice {
-            Some(lattice) => npy::read(path, &lattice.sizes()),
-            None => npy::read(path, &[self.cells.count]),
-        };
+    pub fn load_field(&mut self, name: &str, file: &Given<ArrayFile>) {
+        let values = file.read(&self.cells.lattice.map_or(vec![self.cells.count], |lattice| lattice.sizes()), &[1]);
         let values = Ok(self.problems.note(values).unwrap_or(vec![0.0]));
         self.data.push(Datum { name: format!("field.{name}"), unit: String::new(), values, stride: 1 });
     }
@@ -33,10 +29,12 @@ impl Draft<'_> {
     /// The diffusion term of the voltage, which is `part`. `unit` is a diffusivity's.
     pub fn uneven_diffusion(&mut self, tissue: &Tissue, part: &Part, unit: &Unit, timing: &Timing) -> Option<Expr> {
         let ((class, voltage), lattice, given) = (part.slot, self.cells.lattice?, tissue.diffusivity.as_ref()?);
-        let mask = tissue.mask.as_ref().map(|mask| self.field(mask, part, None, 1));
+        let mask = tissue.mask.as_ref().map(|mask| self.field(mask, part, None, &[1]));
         let fibres = tissue.fibres.as_ref().map(|fibres| self.fibres(fibres, part));
         let values: Vec<_> = (given.value.iter())
-            .map(|field| self.field(&Given { value: field.clone(), origin: given.origin.clone() }, part, Some(unit), 1))
+            .map(|field| {
+                self.field(&Given { value: field.clone(), origin: given.origin.clone() }, part, Some(unit), &[1])
+            })
             .collect();
         let mut values: Vec<Vec<f64>> = values.into_iter().collect::<Option<_>>()?;
         if let Some(cell) = values.iter().find_map(|values| values.iter().position(|value| *value < 0.0)) {
@@ -70,13 +68,7 @@ impl Draft<'_> {
             terms.push(difference(true) * weight);
         }
         for diagonal in stencil.diagonals {
-            let feed = Feed {
-                class,
-                variable: voltage,
-                starts: (0..=self.cells.count as u32).collect(),
-                sources: diagonal.cells,
-            };
-            let difference = self.link(class, feed) - voltage;
+            let difference = self.link(class, one_each(class, voltage, diagonal.cells)) - voltage;
             terms.push(self.column(class, diagonal.weights) * difference);
         }
         terms.into_iter().reduce(|sum, term| sum + term)
@@ -98,30 +90,29 @@ impl Draft<'_> {
         let each = |field: &Field| Given { value: field.clone(), origin: given.origin.clone() };
         let mut fibres = vec![[0.0; 3]; count];
         if let [array @ Field::Array(_)] = &given.value[..] {
-            let values = self.field(&each(array), part, None, axes as u64)?;
-            fibres.iter_mut().zip(values.chunks(axes)).for_each(|(fibre, own)| fibre[..axes].copy_from_slice(own));
+            let values = self.field(&each(array), part, None, &[axes as u64, 3])?;
+            let width = values.len() / count;
+            fibres.iter_mut().zip(values.chunks(width)).for_each(|(fibre, own)| fibre[..width].copy_from_slice(own));
             return Some(fibres);
         }
         if !(axes..=3).contains(&given.value.len()) {
-            let message = format!("expected a direction of {axes} values, or one NPY file");
+            let message = format!("expected a direction of {axes} values, or one file of them all");
             self.problems.push(given.origin.problem(message));
             return None;
         }
         for (axis, field) in given.value.iter().enumerate() {
-            let values = self.field(&each(field), part, None, 1)?;
+            let values = self.field(&each(field), part, None, &[1])?;
             fibres.iter_mut().zip(values).for_each(|(fibre, value)| fibre[axis] = value);
         }
         Some(fibres)
     }
 
-    /// `width` finite numbers for each cell.
-    fn field(&mut self, field: &Given<Field>, part: &Part, unit: Option<&Unit>, width: u64) -> Option<Vec<f64>> {
+    /// Finite numbers, as many for each cell as one of `widths`.
+    fn field(&mut self, field: &Given<Field>, part: &Part, unit: Option<&Unit>, widths: &[u64]) -> Option<Vec<f64>> {
         let origin = field.origin.clone();
         let values = match &field.value {
-            Field::Array(path) => {
-                let sizes: Vec<u64> =
-                    self.cells.lattice?.sizes().into_iter().chain((width > 1).then_some(width)).collect();
-                self.problems.note(npy::read(&Given { value: path.clone(), origin }, &sizes))?
+            Field::Array(file) => {
+                self.problems.note(Given { value: file.clone(), origin }.read(&self.cells.lattice?.sizes(), widths))?
             }
             Field::Formula(formula) => {
                 let formula: Given<Formula> = Given { value: formula.clone(), origin };
@@ -130,6 +121,7 @@ impl Draft<'_> {
                 self.note(&field.origin, values)?
             }
         };
+        let width = values.len() as u64 / self.cells.count;
         let wrong = values.iter().position(|value| !value.is_finite());
         let problem = |position: usize| Problem::new(format!("it is not finite in cell {}", position as u64 / width));
         self.note(&field.origin, wrong.map_or(Ok(values), |position| Err(problem(position))))

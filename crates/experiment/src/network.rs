@@ -7,11 +7,10 @@ use std::path::{Path, PathBuf};
 
 use blastema_diagnostics::{Location, Problem, Problems};
 use blastema_formats::table::Text;
-use blastema_model::{Class, ClassId, Expr, Feed, Probe, Role, Unit, Variable};
+use blastema_model::{Class, ClassId, Expr, Feed, Probe, Role, Unit, Variable, VariableId};
 
 use crate::amount::per;
 use crate::data::read_table;
-use crate::define::ONLY_MEMBER;
 use crate::document::Table;
 use crate::draft::{Draft, Part, Place, Subject};
 use crate::lower::{BUILT_IN, Scope};
@@ -104,14 +103,34 @@ impl<'a> Edges<'a> {
         self.list.iter().map(|edge| by_row[edge.row.unwrap_or(0)]).collect()
     }
 
-    /// By edge, in the model's unit.
-    fn delays(&self, unit: &Unit) -> Result<Option<Vec<f64>>, Problem> {
+    /// `None` if no edge has a delay.
+    fn lines(&self, unit: &Unit) -> Result<Option<Lines>, Problem> {
         let Ok(column) = self.find("delay") else { return Ok(None) };
         let stated = Some(self.table.headings[column].unit.clone()).filter(|unit| !unit.is_empty());
         let delays = self.numbers("delay", |delay| (0.0..f64::INFINITY).contains(&delay), "0 or more")?;
         let delays = delays.into_iter().map(|number| Amount { number, unit: stated.clone() }.in_unit(unit));
         let delays: Vec<f64> = delays.collect::<Result<_, _>>()?;
-        Ok(delays.iter().any(|delay| *delay > 0.0).then(|| self.by_edge(&delays)))
+        Ok(delays.iter().any(|delay| *delay > 0.0).then(|| Lines::of(&self.list, &self.by_edge(&delays))))
+    }
+}
+
+/// Edges with the same source and delay share a line, which keeps the history.
+struct Lines {
+    sources: Vec<u32>,
+    /// In the model's unit.
+    delays: Vec<f64>,
+    by_edge: Vec<u32>,
+}
+
+impl Lines {
+    fn of(edges: &[Edge], delays: &[f64]) -> Self {
+        let keys = || edges.iter().zip(delays).map(|(edge, delay)| (edge.source, delay.to_bits()));
+        let mut lines: Vec<_> = keys().collect();
+        lines.sort_unstable();
+        lines.dedup();
+        let by_edge = keys().map(|key| lines.partition_point(|line| *line < key) as u32).collect();
+        let (sources, delays) = lines.into_iter().map(|(source, delay)| (source, f64::from_bits(delay))).unzip();
+        Self { sources, delays, by_edge }
     }
 }
 
@@ -124,12 +143,10 @@ impl Draft<'_> {
         });
         let voltage = self.note(&network.voltage.origin, voltage);
         let edges = self.problems.note(Edges::read(network, self.cells.count))?;
-        let (voltage, delays) = (voltage?, self.problems.note(edges.delays(self.time_unit))?);
+        let (voltage, lines) = (voltage?, self.problems.note(edges.lines(self.time_unit))?);
         let class = ClassId(self.classes.len() as u32);
         self.classes.push(Class { name: "edges".into(), instances: edges.list.len() as u64, ..Class::default() });
-        let delays = delays.map(|delays| (delays.iter().copied().fold(0.0, f64::max), self.column(class, delays)));
         let coupling = self.add(class, Variable::new("coupling", Role::Algebraic, 0.0.into()));
-        let place = |variable| Place { member: &ONLY_MEMBER, probe: Probe { class, variable, instance: 0 } };
 
         // For as long as the coupling is lowered, its names are defined as variables of the edges.
         let (mut names, known) = (Vec::new(), self.problems.0.len());
@@ -139,17 +156,15 @@ impl Draft<'_> {
             {
                 continue;
             }
-            let variable = self.edge_variable(name, class, &edges, delays.as_ref());
+            let variable = self.edge_variable(name, class, &edges, lines.as_ref());
             if let Some(variable) = self.note(&network.coupling.origin, variable) {
-                let (title, unit) = (name.to_owned(), variable.unit.clone());
-                let places = vec![place(self.add(class, variable))];
-                names.push((title.clone(), Subject { title, unit, alias: false, places }));
+                let unit = variable.unit.clone();
+                names.push((name.to_owned(), Subject::of(name.to_owned(), unit, (class, self.add(class, variable)))));
             }
         }
         (self.problems.0.len() == known).then_some(())?;
         let outer = std::mem::replace(&mut self.defined, names.into_iter().collect());
-        let (part, unit) =
-            (Part { slot: (class, coupling), places: vec![place(coupling)] }, per(&voltage.unit, self.time_unit));
+        let (part, unit) = (Part::of((class, coupling)), per(&voltage.unit, self.time_unit));
         let value =
             self.lower(&network.coupling, Scope { part: &part, unit: Some(&unit), default: None, in_time: true });
         self.defined = outer;
@@ -174,13 +189,12 @@ impl Draft<'_> {
         Some(())
     }
 
-    /// `delays` are the longest and each edge's own.
     fn edge_variable(
         &mut self,
         name: &str,
         class: ClassId,
         edges: &Edges,
-        delays: Option<&(f64, Expr)>,
+        lines: Option<&Lines>,
     ) -> Result<Variable, Problem> {
         if let Some(column) = name.strip_prefix("edge.") {
             let value = match edges.find(column) {
@@ -206,16 +220,35 @@ impl Draft<'_> {
         let [Place { probe, .. }] = subject.places[..] else {
             return Err(Problem::new(format!("`{}` has several instances in a cell", subject.title)));
         };
-        let per_cell = (self.classes[probe.class.index()].instances / self.cells.count) as u32;
         let end = |edge: &Edge| if from_source.is_some() { edge.source } else { edge.target };
-        let sources = edges.list.iter().map(|edge| end(edge) * per_cell + probe.instance as u32).collect();
-        let starts = (0..=edges.list.len() as u32).collect();
-        let mut value = self.link(class, Feed { class: probe.class, variable: probe.variable, starts, sources });
-        if let Some((longest, lag)) = delays.filter(|_| from_source.is_some()) {
-            let sent =
-                Variable { max_delay: Some(*longest), ..Variable::new(format!("{name} sent"), Role::Algebraic, value) };
-            value = Expr::Delay { variable: self.add(class, sent), lag: Box::new(lag.clone()) };
-        }
+        let value = match lines.filter(|_| from_source.is_some()) {
+            Some(lines) => self.delayed(name, class, probe, lines),
+            None => self.in_cells(class, probe, edges.list.iter().map(end)),
+        };
         Ok(Variable { unit: subject.unit, ..Variable::new(name, Role::Algebraic, value) })
     }
+
+    /// What each edge gets from its line. The lines of each name are a class.
+    fn delayed(&mut self, name: &str, edges: ClassId, probe: Probe, lines: &Lines) -> Expr {
+        let (class, instances) = (ClassId(self.classes.len() as u32), lines.sources.len() as u64);
+        self.classes.push(Class { name: "delay lines".into(), instances, ..Class::default() });
+        let sent = self.in_cells(class, probe, lines.sources.iter().copied());
+        let max_delay = lines.delays.iter().copied().reduce(f64::max);
+        let sent = Variable { max_delay, ..Variable::new(format!("{name} sent"), Role::Algebraic, sent) };
+        let received =
+            Expr::Delay { variable: self.add(class, sent), lag: self.column(class, lines.delays.clone()).into() };
+        let variable = self.add(class, Variable::new(name, Role::Algebraic, received));
+        self.link(edges, one_each(class, variable, lines.by_edge.clone()))
+    }
+
+    /// For each instance of `reader`, the variable in one of `cells`.
+    fn in_cells(&mut self, reader: ClassId, probe: Probe, cells: impl Iterator<Item = u32>) -> Expr {
+        let per_cell = (self.classes[probe.class.index()].instances / self.cells.count) as u32;
+        let sources = cells.map(|cell| cell * per_cell + probe.instance as u32).collect();
+        self.link(reader, one_each(probe.class, probe.variable, sources))
+    }
+}
+
+pub(crate) fn one_each(class: ClassId, variable: VariableId, sources: Vec<u32>) -> Feed {
+    Feed { class, variable, starts: (0..=sources.len() as u32).collect(), sources }
 }

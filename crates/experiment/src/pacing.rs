@@ -1,12 +1,12 @@
 //! `[pacing]` and `stimulus_off`: regular beats in the place of the model's own.
 
 use blastema_diagnostics::Problem;
-use blastema_model::{Expr, Role};
+use blastema_model::{Expr, Operator, Role};
 use rustc_hash::FxHashSet;
 
 use crate::document::Table;
 use crate::draft::{Draft, Slot, Subject};
-use crate::{Amount, Effect, Experiment, Formula, Given, Stimulus};
+use crate::{Amount, Effect, Experiment, Formula, Given, Origin, Stimulus};
 
 /// The rhythm from which the length, the first row and the measures' windows follow.
 pub(crate) struct Beats {
@@ -53,14 +53,19 @@ impl Beats {
 }
 
 impl<'a> Draft<'a> {
-    /// Makes the named variable 0, or else the model's own stimulus.
+    /// Makes the named variable 0, or else each model's own stimulus.
     pub fn switch_off(&mut self, Given { value: name, origin }: &Given<Option<String>>) {
-        let subject = name.as_ref().map_or_else(|| self.own_stimulus(), |name| self.target(name));
-        let Some(subject) = self.note(origin, subject) else { return };
-        if name.is_none() && !is_called_stimulus(&subject) {
-            let message = format!("`{}` is taken for the stimulus, as it follows time alone", subject.title);
-            self.warnings.push(origin.blame(Problem::new(message).help("name it here to confirm that")));
+        let subjects = name.as_ref().map_or_else(|| self.own_stimuli(), |name| Ok(vec![self.target(name)?]));
+        for subject in self.note(origin, subjects).into_iter().flatten() {
+            if name.is_none() && !is_called_stimulus(&subject) {
+                let message = format!("`{}` is taken for the stimulus, as it follows time alone", subject.title);
+                self.warnings.push(origin.blame(Problem::new(message).help("name it here to confirm that")));
+            }
+            self.make_zero(&subject, origin);
         }
+    }
+
+    fn make_zero(&mut self, subject: &Subject, origin: &Origin) {
         for part in subject.parts() {
             let variable = self.variable(part.slot).clone();
             if matches!(variable.role, Role::State | Role::Implicit) {
@@ -74,11 +79,21 @@ impl<'a> Draft<'a> {
         }
     }
 
+    fn own_stimuli(&self) -> Result<Vec<Subject<'a>>, Problem> {
+        let each = (0..self.models.count().max(1)).filter_map(|model| self.own_stimulus(model).transpose());
+        let found: Vec<_> = each.collect::<Result<_, _>>()?;
+        if found.is_empty() {
+            return Err(Problem::new("the model has no variable that follows time alone, as a stimulus does")
+                .help("if it has a stimulus current, give its name here"));
+        }
+        Ok(found)
+    }
+
     /// The end of the chain of variables that follow time but no state. Of several, the one with a telling name.
-    fn own_stimulus(&self) -> Result<Subject<'a>, Problem> {
+    fn own_stimulus(&self, model: usize) -> Result<Option<Subject<'a>>, Problem> {
         let slot = |subject: &Subject| subject.places[0].slot();
         let mut found: Vec<Subject> = self.names.listed().map(Subject::from).collect();
-        found.retain(|subject| self.follows_time_alone(slot(subject)));
+        found.retain(|it| self.model_of(slot(it)).unwrap_or(0) == model && self.follows_time_alone(slot(it)));
         let reads = |subject| self.reads(slot(subject).0, &self.variable(slot(subject)).value);
         let inner: FxHashSet<Slot> = found.iter().flat_map(reads).collect();
         found.retain(|subject| !inner.contains(&slot(subject)));
@@ -86,9 +101,7 @@ impl<'a> Draft<'a> {
             found.retain(is_called_stimulus);
         }
         match &found[..] {
-            [only] => Ok(only.clone()),
-            [] => Err(Problem::new("the model has no variable that follows time alone, as a stimulus does")
-                .help("if it has a stimulus current, give its name here")),
+            [] | [_] => Ok(found.pop()),
             [first, second, ..] => {
                 Err(Problem::new(format!("both `{}` and `{}` may be the stimulus", first.title, second.title))
                     .help("give its name here, or a list of names"))
@@ -103,13 +116,23 @@ impl<'a> Draft<'a> {
             match variable.role {
                 Role::State | Role::Implicit => return false,
                 // Time itself may have a name.
-                _ if seen.is_empty() && variable.value == Expr::Time => return false,
+                _ if seen.is_empty() && is_clock(&variable.value) => return false,
                 Role::Constant => continue,
                 Role::Algebraic | Role::Input => variable.value.visit(&mut |part| timed |= *part == Expr::Time),
             }
             pending.extend(self.reads(slot.0, &variable.value).into_iter().filter(|read| seen.insert(*read)));
         }
         timed
+    }
+}
+
+/// Time, in any unit.
+fn is_clock(expr: &Expr) -> bool {
+    match expr {
+        Expr::Apply(Operator::Multiply | Operator::Divide, operands) => {
+            matches!(&operands[..], [time, Expr::Number(_)] if is_clock(time))
+        }
+        _ => *expr == Expr::Time,
     }
 }
 

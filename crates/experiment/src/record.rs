@@ -32,7 +32,9 @@ impl<'a> Draft<'a> {
             let subject = self.subject(&name.value);
             subjects.extend(self.note(&name.origin, subject).map(|subject| (name.value.clone(), subject)));
         }
-        if record.variables.is_empty() {
+        if record.variables.is_empty() && self.totals.is_some() {
+            subjects = self.electrodes();
+        } else if record.variables.is_empty() {
             let states = self.listed(&[Role::State]);
             subjects =
                 if states.is_empty() { self.listed(&[Role::Algebraic, Role::Input, Role::Implicit]) } else { states };
@@ -41,7 +43,9 @@ impl<'a> Draft<'a> {
             .map(|sites| sites.iter().filter_map(|site| self.problems.note(self.cells.index_of(site))).collect());
 
         let cells = chosen.as_ref().map_or(self.cells.count, |cells| cells.len() as u64);
-        let count = cells.saturating_mul(subjects.iter().map(|(_, subject)| subject.places.len() as u64).sum());
+        let places = || subjects.iter().flat_map(|(_, subject)| &subject.places);
+        let in_cells = places().filter(|place| !self.is_total(place.probe.class)).count() as u64;
+        let count = cells.saturating_mul(in_cells).saturating_add(places().count() as u64 - in_cells);
         let too_many = count > if record.variables.is_empty() { MOST_BY_DEFAULT } else { MOST_BY_NAME };
         let mut columns = Vec::new();
         if too_many && purpose == Purpose::Traces {
@@ -49,7 +53,7 @@ impl<'a> Draft<'a> {
                 "choose variables with --record and cells with `cells` under [record], or ask only for --summary";
             self.problems.push(Problem::new(format!("the output would have {count} columns")).help(help));
         } else if !too_many && purpose != Purpose::Summary && count > 0 {
-            let cells = chosen.unwrap_or_else(|| (0..cells).collect());
+            let cells = chosen.unwrap_or_else(|| (0..cells.min(count)).collect());
             for (_, subject) in &subjects {
                 columns.extend(self.columns(subject, &cells));
             }
@@ -71,8 +75,9 @@ impl<'a> Draft<'a> {
         subject.places.iter().flat_map(move |place| {
             let title = place.member.qualify(&subject.title);
             let per_cell = self.classes[place.probe.class.index()].instances;
-            cells.iter().map(move |cell| Column {
-                title: if self.cells.count > 1 { format!("{title}#{cell}") } else { title.clone() },
+            let is_total = self.is_total(place.probe.class);
+            (if is_total { &[0] } else { cells }).iter().map(move |cell| Column {
+                title: if self.cells.count > 1 && !is_total { format!("{title}#{cell}") } else { title.clone() },
                 probe: Probe {
                     instance: cell.saturating_mul(per_cell).saturating_add(place.probe.instance),
                     ..place.probe

@@ -1,16 +1,72 @@
-//! `[set]` and `--set`: other values for constants and initial states.
+//! `[set]`, `--set` and a region's `set`: other values for constants and initial states.
 
 use blastema_diagnostics::Problem;
 use blastema_model::{Expr, Operator, Probe, Role, Variable};
 use rustc_hash::FxHashMap;
 
-use crate::Equation;
-use crate::draft::{Draft, Place, Slot, Subject};
+use crate::draft::{Draft, Place, Slot, Subject, first_choice};
 use crate::lower::Scope;
+use crate::{Equation, Formula, Given, Region};
 
-impl Draft<'_> {
-    /// Options win over the file, and one instance over all of them. Otherwise the later wins.
-    pub fn set(&mut self, equations: &[Equation]) {
+impl<'a> Draft<'a> {
+    /// Options win over regions, and those over the rest of the file, where one instance wins over all of them.
+    /// Otherwise the later wins.
+    pub fn set(&mut self, equations: &[Equation], regions: &[Region]) {
+        let mut targets = Vec::new();
+        for (equations, region) in
+            [(equations, None)].into_iter().chain(regions.iter().map(|it| (&it.set[..], Some(it))))
+        {
+            targets.extend(self.targets(equations).into_iter().map(|(equation, subject)| (equation, subject, region)));
+        }
+        targets.sort_by_key(|(equation, subject, region)| {
+            (
+                equation.formula.origin.location.is_none(),
+                region.is_some(),
+                region.is_none() && subject.places.len() == 1,
+            )
+        });
+
+        let mut defaults = FxHashMap::<Slot, Expr>::default();
+        for (equation, subject, region) in &targets {
+            for part in subject.parts() {
+                let (slot, conversions) = self.restated(part.slot);
+                let mut current = self.variable(slot).at_start().clone();
+                // There is no earlier value at the start.
+                current.edit(&mut |expr| {
+                    if *expr == Expr::Held {
+                        *expr = f64::NAN.into();
+                    }
+                });
+                let default = defaults.entry(slot).or_insert_with(|| current.clone()).clone();
+                let default = conversions.iter().rev().fold(default, |value, (how, by)| how.of([value, by.clone()]));
+                let scope = Scope { part: &part, unit: Some(&subject.unit), default: Some(&default), in_time: false };
+                let Some(value) = self.lower(&equation.formula, scope) else { break };
+                let undo = |value, (how, by): (_, Expr)| if how == Operator::Divide { value * by } else { value / by };
+                let mut value = conversions.into_iter().fold(value, undo);
+                if let Some(condition) = region.and_then(|region| self.condition(region, slot)) {
+                    let Some(holds) = self.lower(&condition, Scope { unit: None, ..scope }) else { break };
+                    value = first_choice(holds, value, current.clone());
+                }
+                let value = self.within(&part, value, current);
+                let variable = self.variable_mut(slot);
+                variable.location = equation.formula.origin.location.clone().or(variable.location.take());
+                if variable.role == Role::State {
+                    variable.initial = Some(value);
+                } else {
+                    (variable.role, variable.value, variable.initial) = (Role::Constant, value, None);
+                }
+            }
+        }
+    }
+
+    /// Where a region's value for a variable holds, unless that is wherever the variable exists.
+    fn condition(&self, region: &Region, slot: Slot) -> Option<Given<Formula>> {
+        let Some(model) = &region.model else { return Some(region.condition.clone()) };
+        let is_shared = self.variable(slot).only_in.is_none();
+        is_shared.then(|| model.name.clone().map(|name| Formula::Name { text: format!("region.{name}"), quoted: true }))
+    }
+
+    fn targets<'e>(&mut self, equations: &'e [Equation]) -> Vec<(&'e Equation, Subject<'a>)> {
         let mut targets = Vec::new();
         let mut in_file = FxHashMap::<Vec<Probe>, &str>::default();
         for equation in equations {
@@ -27,34 +83,6 @@ impl Draft<'_> {
             targets.push((equation, subject));
         }
         targets
-            .sort_by_key(|(equation, subject)| (equation.formula.origin.location.is_none(), subject.places.len() == 1));
-
-        let mut defaults = FxHashMap::<Slot, Expr>::default();
-        for (equation, subject) in &targets {
-            for part in subject.parts() {
-                let (slot, conversions) = self.restated(part.slot);
-                let mut current = self.variable(slot).at_start().clone();
-                // There is no earlier value at the start.
-                current.edit(&mut |expr| {
-                    if *expr == Expr::Held {
-                        *expr = f64::NAN.into();
-                    }
-                });
-                let default = defaults.entry(slot).or_insert_with(|| current.clone()).clone();
-                let default = conversions.iter().rev().fold(default, |value, (how, by)| how.of([value, by.clone()]));
-                let scope = Scope { part: &part, unit: Some(&subject.unit), default: Some(&default), in_time: false };
-                let Some(value) = self.lower(&equation.formula, scope) else { break };
-                let undo = |value, (how, by): (_, Expr)| if how == Operator::Divide { value * by } else { value / by };
-                let value = self.within(&part, conversions.into_iter().fold(value, undo), current);
-                let variable = self.variable_mut(slot);
-                variable.location = equation.formula.origin.location.clone().or(variable.location.take());
-                if variable.role == Role::State {
-                    variable.initial = Some(value);
-                } else {
-                    (variable.role, variable.value, variable.initial) = (Role::Constant, value, None);
-                }
-            }
-        }
     }
 
     /// The variable that is changed when this one is set, and what it is multiplied or divided by, outermost first.

@@ -8,11 +8,13 @@ use blastema_model::{Class, ClassId, Expr, Method, Model, NameIndex, Probe};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::cells::Cells;
-use crate::draft::{Draft, instance_in_cell};
+use crate::draft::{Draft, Part, instance_in_cell};
 use crate::population::Members;
 use crate::replicate::{replicate, too_many};
 use crate::stimulus::Pacing;
-use crate::{Column, Equation, Experiment, Field, Formula, Given, Label, Layout, Measured, Origin, Recorded, Timing};
+use crate::{
+    Column, Equation, Experiment, Field, Formula, Given, Label, Layout, Measure, Measured, Origin, Recorded, Timing,
+};
 
 /// What is wanted of a study.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,11 +43,14 @@ pub struct Study {
     /// The states of cell 0.
     pub saved: Vec<Column>,
     pub warnings: Problems,
+    /// Those that the models of regions were read from.
+    pub files: Vec<PathBuf>,
 }
 
 impl Study {
+    /// 1 for a class that serves all cells together.
     pub fn instances_per_cell(&self, class: ClassId) -> u64 {
-        self.model.class(class).instances / self.cells
+        (self.model.class(class).instances / self.cells).max(1)
     }
 
     pub fn cell_of(&self, probe: Probe) -> u64 {
@@ -76,6 +81,8 @@ impl Experiment {
             problems.push(origin.blame(too_many(fitting)));
             return Err(problems);
         }
+        let Some(mut models) = problems.note(self.join_models(&mut model)) else { return Err(problems) };
+        let (warnings, files) = (std::mem::take(&mut models.warnings), std::mem::take(&mut models.files));
         let timing = Timing::of(&model, &self.options, coupled, purpose != Purpose::Inspection, &mut problems);
         model.settings.seed = self.options.seed.or(model.settings.seed);
         if timing.method == Method::Adaptive {
@@ -96,8 +103,10 @@ impl Experiment {
             geometry: FxHashMap::default(),
             data,
             clamps: BTreeMap::new(),
+            models,
+            totals: None,
             problems,
-            warnings: Problems::default(),
+            warnings,
         };
         self.fields.iter().for_each(|(name, path)| draft.load_field(name, path));
         if let Some(path) = &self.initial {
@@ -105,12 +114,16 @@ impl Experiment {
             draft.problems.note(started);
         }
         self.stimuli_off.iter().for_each(|name| draft.switch_off(name));
+        let tissue = if let Layout::Tissue(tissue) = &self.layout { Some(tissue) } else { None };
+        draft.name_regions(self);
+        draft.name_electrodes(&self.electrodes, tissue.and_then(|tissue| tissue.voltage.as_ref()));
         draft.define(&self.define);
-        draft.set(&self.settings(&draft));
-        let voltage = match &self.layout {
-            Layout::Tissue(tissue) => draft.couple(tissue, &timing),
-            _ => None,
-        };
+        draft.assign_models(self);
+        draft.set(&self.settings(&draft), &self.regions);
+        let (voltage, diffusion) = tissue.and_then(|tissue| draft.couple(tissue, &timing)).unzip();
+        let lead_terms = voltage.as_ref().zip(diffusion).map_or(vec![], |(voltage, diffusion)| {
+            draft.lead_terms(&self.electrodes, voltage.places[0].probe.class, &diffusion)
+        });
         let pacing = Pacing { timing: &timing, clock: model.clock, voltage, own_variables: &own_variables };
         (1..).zip(&self.stimuli).for_each(|(number, stimulus)| draft.stimulate(number, stimulus, &pacing));
         pacing.voltage.iter().for_each(|voltage| draft.freeze_outside(voltage.places[0].slot()));
@@ -121,7 +134,7 @@ impl Experiment {
         let saved = if self.options.keep_state { draft.states() } else { vec![] };
         draft.apply_clamps(&timing);
         let mut measures: Vec<Measured> =
-            self.measures.iter().flat_map(|measure| draft.measure(measure, &timing)).collect();
+            self.measures.iter().flat_map(|measure| draft.measure_in_cells(measure, &timing)).collect();
         self.check_kept(&timing, &mut draft.problems);
         measures.retain(|_| self.options.keep_measures);
         for label in &mut labels {
@@ -131,8 +144,9 @@ impl Experiment {
         }
         if let Some(origin) = self.size_origin() {
             let replicated = replicate(draft.classes, count, free_bytes);
-            if let (Some(()), Some(network)) = (draft.note(origin, replicated), &self.network) {
-                draft.join(network);
+            if draft.note(origin, replicated).is_some() {
+                draft.add_up(lead_terms);
+                self.network.as_ref().and_then(|network| draft.join(network));
             }
         }
 
@@ -153,13 +167,13 @@ impl Experiment {
             labels,
             saved,
             warnings,
+            files,
         })
     }
 
     /// The files that applying it reads.
     pub fn data_files(&self) -> Vec<PathBuf> {
         let mut named = vec![self.initial.as_ref(), self.network.as_ref().map(|network| &network.edges)];
-        named.extend(self.fields.iter().map(|(_, path)| Some(path)));
         let mut fields = Vec::new();
         match &self.layout {
             Layout::Single => {}
@@ -170,7 +184,8 @@ impl Experiment {
             }
         }
         let arrays =
-            fields.into_iter().filter_map(|field| if let Field::Array(path) = field { Some(path) } else { None });
+            fields.into_iter().filter_map(|field| if let Field::Array(file) = field { Some(file) } else { None });
+        let arrays = self.fields.iter().map(|(_, file)| &file.value).chain(arrays).map(|file| &file.path);
         named.into_iter().flatten().map(|path| &path.value).chain(arrays).cloned().collect()
     }
 
@@ -189,7 +204,7 @@ impl Experiment {
             Layout::Tissue(tissue) if !tissue.is_even() => 14,
             _ => 10 * usize::from(self.network.is_some()),
         };
-        match 2 * (data + self.fields.len()) + coupling {
+        match 2 * (data + self.fields.len() + self.electrodes.len()) + coupling {
             0 => u64::MAX,
             numbers => (free_bytes.unwrap_or(u64::MAX) / (8 * numbers as u64)).min(i32::MAX as u64),
         }
@@ -220,6 +235,26 @@ impl Experiment {
             let problem = Problem::new("saving the state is not supported with the method `adaptive`");
             problems.push(problem.help("choose a fixed step and a method such as `rush-larsen`"));
         }
+    }
+}
+
+impl Draft<'_> {
+    /// A measure is taken only in the cells that have its variable.
+    fn measure_in_cells(&mut self, measure: &Measure, timing: &Timing) -> Vec<Measured> {
+        let parts = self.subject(&measure.variable.value).map_or(vec![], |subject| subject.parts());
+        if parts.iter().any(|part| self.is_total(part.slot.0)) {
+            let problem = measure.variable.origin.problem("a measure is for each cell, and a pseudo-ECG is not");
+            self.problems.push(problem.help("record it instead"));
+            return vec![];
+        }
+        let before: Vec<usize> = self.classes.iter().map(|class| class.variables.len()).collect();
+        let measured = self.measure(measure, timing);
+        for Part { slot, .. } in parts {
+            let only_in = self.variable(slot).only_in;
+            let added = &mut self.classes[slot.0.index()].variables[before[slot.0.index()]..];
+            added.iter_mut().filter(|variable| variable.observes).for_each(|variable| variable.only_in = only_in);
+        }
+        measured
     }
 }
 

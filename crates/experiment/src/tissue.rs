@@ -1,7 +1,7 @@
 //! `[tissue]`: diffusion of the voltage between the cells of a grid.
 
 use blastema_diagnostics::Problem;
-use blastema_model::{Expr, Method, Role, Unit};
+use blastema_model::{Class, Expr, Method, Role, Unit, VariableId};
 
 use crate::amount::{millimetres, per};
 use crate::draft::{Draft, Slot, Subject};
@@ -25,21 +25,25 @@ impl Tissue {
 }
 
 impl<'a> Draft<'a> {
-    /// Returns the voltage, unless something is wrong with it.
-    pub fn couple(&mut self, tissue: &Tissue, timing: &Timing) -> Option<Subject<'a>> {
+    /// Returns the voltage and its diffusion term, unless something is wrong with the voltage.
+    pub fn couple(&mut self, tissue: &Tissue, timing: &Timing) -> Option<(Subject<'a>, Expr)> {
         let (lattice, name) = (self.cells.lattice?, tissue.voltage.as_ref()?);
-        let voltage = self.target(&name.value).and_then(|subject| self.check_voltage(subject));
+        let voltage = self.target(&name.value).and_then(|subject| {
+            let place = subject.places[0].probe;
+            check_voltage(&self.classes[place.class.index()], place.variable, subject.places.len(), &subject.title)?;
+            Ok(subject)
+        });
         let voltage = self.note(&name.origin, voltage)?;
         let (part, unit) = (voltage.parts().remove(0), per(&millimetres(2), self.time_unit));
         let diffusion = match tissue.even_diffusivity() {
             Some(given) => self.even_diffusion(&given, part.slot, &unit, timing),
             None => self.uneven_diffusion(tissue, &part, &unit, timing),
         };
-        if let Some(diffusion) = diffusion {
-            self.add_to_rate(part.slot, diffusion);
+        if let Some(diffusion) = &diffusion {
+            self.add_to_rate(part.slot, diffusion.clone());
         }
         self.classes[part.slot.0.index()].grid = Some(lattice.grid);
-        Some(voltage)
+        Some((voltage, diffusion.unwrap_or(0.0.into())))
     }
 
     fn even_diffusion(
@@ -67,26 +71,18 @@ impl<'a> Draft<'a> {
         });
         terms.reduce(|sum, term| sum + term)
     }
+}
 
-    /// Keeps the voltage as it began outside the mask, whatever the cell or a stimulus would do.
-    pub fn freeze_outside(&mut self, voltage: Slot) {
-        if let Some(inside) = self.inside(voltage.0) {
-            let rate = &mut self.variable_mut(voltage).value;
-            *rate = Expr::select(inside, rate.clone(), 0.0.into());
-        }
+/// `places` is how many instances have a variable of this title.
+pub(crate) fn check_voltage(class: &Class, voltage: VariableId, places: usize, title: &str) -> Result<(), Problem> {
+    if class.variable(voltage).role != Role::State {
+        return Err(Problem::new(format!("`{title}` is not a state, so it cannot diffuse")));
     }
-
-    fn check_voltage(&self, subject: Subject<'a>) -> Result<Subject<'a>, Problem> {
-        let (slot, title) = (subject.places[0].slot(), &subject.title);
-        if self.variable(slot).role != Role::State {
-            return Err(Problem::new(format!("`{title}` is not a state, so it cannot diffuse")));
-        }
-        if subject.places.len() > 1 || self.classes[slot.0.index()].instances > 1 {
-            return Err(Problem::new(format!("the model has several instances of the equations of `{title}`"))
-                .help("a tissue is made from the model of one cell"));
-        }
-        Ok(subject)
+    if places > 1 || class.instances > 1 {
+        return Err(Problem::new(format!("the model has several instances of the equations of `{title}`"))
+            .help("a tissue is made from the model of one cell"));
     }
+    Ok(())
 }
 
 /// The checkerboard pattern decays at 4·Σ D/dx², and a method is stable while the step times that rate is within

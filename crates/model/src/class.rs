@@ -89,6 +89,9 @@ pub struct Variable {
     /// a constant, which may have an assignment before the step, or else algebraic. Then it is never stale, and comes
     /// after the observers that it reads.
     pub observes: bool,
+    /// A constant of the class that is 0 in the instances where this variable does not exist. There a fixed-step run
+    /// leaves it as it began, and reads it out as NaN. Of all such constants, at most one is not 0 in an instance.
+    pub only_in: Option<VariableId>,
 }
 
 impl Variable {
@@ -104,6 +107,7 @@ impl Variable {
             max_delay: None,
             restates: false,
             observes: false,
+            only_in: None,
         }
     }
 

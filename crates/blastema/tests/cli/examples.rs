@@ -46,6 +46,19 @@ fn the_spike_keeps_going_round_the_ring() {
 }
 
 #[test]
+fn the_spiral_in_seconds_and_volts_keeps_turning() {
+    let sheet = measures("spiral_volts.toml");
+    assert!(sheet.column(0).iter().all(|voltage| (-0.086..0.036).contains(voltage)));
+    assert!(sheet.column(1).iter().filter(|waves| **waves >= 4.0).count() > 14_000, "two stimuli make only two waves");
+}
+
+#[test]
+fn the_ecg_has_an_upright_r_wave_and_t_wave() {
+    let ecg = run("pseudo_ecg.toml").column(0);
+    assert!(ecg[5].abs() < 2e-4 && ecg[30] > 0.01 && ecg[100] < 0.0 && ecg[270] > 0.005 && ecg[450] < 5e-4, "{ecg:?}");
+}
+
+#[test]
 fn every_example_and_model_passes_check_without_a_warning() {
     let files = ["", "models"].into_iter().flat_map(|folder| example(folder).read_dir().unwrap());
     let is_input = |path: &std::path::PathBuf| {

@@ -1,5 +1,8 @@
 //! Measures, populations, uneven tissue and networks, against values worked out by hand.
 
+mod ecg;
+mod regions;
+
 use crate::{Folder, Outcome, RAMP, example, ramp};
 
 /// Its samples are 0, 2, 4, 2, 0.
@@ -226,4 +229,43 @@ fn wrong_edges_are_refused_with_their_line() {
     network("", "source,target\n0,1\n1,4\n").exits(1).says("n.csv:3: `target` must be a cell's index, 0 to 3, not 4");
     network("", "source,target,wieght\n0,1,2\n").exits(1).says("did you mean `wieght`?");
     network("coupling = 'source.cell.v'", "source,target\n0,1\n").exits(1).says("did you mean `cell.V`?");
+}
+
+#[test]
+fn a_large_network_is_the_same_on_several_ranks() {
+    let edges: String =
+        (0..101).map(|k| format!("{},{},{}\n", k % 40, k * 7 % 37, f64::from(k % 2 + 1) / 4.0)).collect();
+    let more =
+        "[population]\nsize = 40\n[set]\n'cell.V' = 'sin(cell.index)'\n[network]\nedges = 'n.csv'\nvoltage = 'cell.V'";
+    let folder = with_file(more, "n.csv", format!("source,target,delay\n{edges}"));
+    let run = |devices| folder.call(&format!("run e.toml --record cell.V --device {devices}")).rows();
+    assert_eq!(run("interpreter,interpreter,interpreter"), run("interpreter"));
+}
+
+#[test]
+fn a_ratio_of_columns_in_unlike_units_is_refused() {
+    let study = |table| {
+        let more = "[population]\ntable = 't.csv'\n[set]\n'cell.x' = 'row.cmax / row.ic50'";
+        with_file(more, "t.csv", table).call("run e.toml --record cell.x")
+    };
+    assert_eq!(study("cmax (uM),ic50 (umol/L)\n1,4\n").rows()[0], [0.25]);
+    study("cmax (nM),ic50 (uM)\n1,4\n").exits(1).says("e.toml:9").says("give both columns in one unit");
+}
+
+#[test]
+fn fields_masks_and_fibres_come_from_a_vtk_image() {
+    let image = "# vtk DataFile Version 3.0\n\nASCII\nDATASET STRUCTURED_POINTS\nDIMENSIONS 3 3 1\nCELL_DATA 4\n\
+                 SCALARS start float\nLOOKUP_TABLE default\n8 0 0 0\nSCALARS wall int\nLOOKUP_TABLE default\n1 1 1 0\n\
+                 VECTORS f double\n0 2 0 0 2 0 0 2 0 0 2 0\n";
+    let study = |mask: &str| {
+        let more = format!(
+            "{TISSUE}shape = [2, 2]\ndiffusivity = [1, 0.5]\nfibres = 'i.vtk:f'\nmask = '{mask}'\n\
+             [fields]\nv = 'i.vtk:start'\n[set]\n'cell.V' = 'field.v'"
+        );
+        with_file(&more, "i.vtk", image).call("run e.toml --record cell.V")
+    };
+    assert_eq!(study("i.vtk:wall").rows()[1], [5.0, 1.0, 2.0, 0.0]);
+    study("i.vtk:wal").exits(1).says("e.toml:12").says("did you mean `wall`?");
+    study("i.vtk").exits(1).says("it has start, wall, f");
+    study("i.vtk:f").exits(1).says("has 3 components in `f`, not 1");
 }

@@ -1,7 +1,8 @@
 //! Delay histories: a ring with one sample for each step.
 //!
-//! A query takes the nearest sample, and the later of two equally near. The samples' own times are kept, because
-//! RK4's mid-step queries sit on ties that only the rounding of those times decides.
+//! A query takes the nearest sample, and the later of two equally near. It needs the samples' own times, because
+//! RK4's mid-step queries sit on ties that only the rounding of those times decides. A clock that counts its steps
+//! can compute them again; under any other they have a ring too.
 
 use blastema_kernel::{Term, Type};
 use blastema_model::VariableId;
@@ -12,6 +13,9 @@ use crate::layout::Field;
 impl<'b> Writer<'_, 'b> {
     /// Appends a sample of a variable, or its time if there is no variable.
     pub fn remember(&mut self, site: &Site<'b>, variable: Option<VariableId>, value: Term<'b>) {
+        if variable.is_none() && !self.generator.layout.keeps_times() {
+            return;
+        }
         let (place, index) =
             (self.generator.layout.place(site.class, Field::History(variable)), self.sample(site, None));
         self.store_to(place, index, value);
@@ -39,6 +43,9 @@ impl<'b> Writer<'_, 'b> {
     }
 
     fn recall(&mut self, site: &Site<'b>, variable: Option<VariableId>, age: Term<'b>) -> Term<'b> {
+        if variable.is_none() && !self.generator.layout.keeps_times() {
+            return (self.now.step - age).convert(Type::F64) * self.step_size;
+        }
         let place = self.generator.layout.place(site.class, Field::History(variable));
         self.load_from(place, self.sample(site, Some(age)))
     }

@@ -49,7 +49,7 @@ impl<'b> Writer<'_, 'b> {
             (Op::Leaf(_) | Op::Delay(_), _) if self.now.view == View::Start => self.leaf_at_start(site, op),
             (Op::Leaf(leaf), _) => self.leaf(site, leaf),
             (Op::Select | Op::Guarded, &[condition, then, otherwise]) => {
-                if let Some(holds) = self.uniform(class, condition) {
+                if let Some(holds) = self.uniform(class, condition).or_else(|| self.assumed(site, condition)) {
                     return self.value(site, if holds != 0.0 { then } else { otherwise });
                 }
                 let (condition, then) = (self.value(site, condition), self.value(site, then));

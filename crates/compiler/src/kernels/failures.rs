@@ -30,10 +30,18 @@ impl<'b> Writer<'_, 'b> {
     pub fn report(&mut self, site: &Site<'b>, failure: Local) {
         let (b, code) = (self.b, self.b.get(failure));
         b.rarely(code.differs(0), || {
+            let (count, at) = self.address(self.generator.failure_count.at(0), b.constant(0_i64));
+            if self.generator.layout.shares_failures(site.class) {
+                let words = self.generator.layout.place(site.class, Field::Failure);
+                let (words, word) = self.address(words, site.index >> i64::from(FailureCode::GROUP_BITS));
+                let member = site.index & ((1_i64 << FailureCode::GROUP_BITS) - 1);
+                let code = code + (member << i64::from(FailureCode::SHARED_VARIABLE_BITS));
+                b.atomic(AtomicOp::Max, words, word, b.constant(i64::MAX) - code);
+                return b.atomic(AtomicOp::Add, count, at, 1);
+            }
             b.when(self.load(site, Field::Failure).equals(0), || {
                 self.store(site, Field::Failure, code);
-                let (count, index) = self.address(self.generator.failure_count.at(0), b.constant(0_i64));
-                b.atomic(AtomicOp::Add, count, index, 1);
+                b.atomic(AtomicOp::Add, count, at, 1);
             });
         });
     }

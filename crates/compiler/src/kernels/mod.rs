@@ -1,6 +1,7 @@
 //! The kernel level: code for the scheduled launches, and the plan that holds it.
 
 mod ahead;
+mod cases;
 mod delays;
 mod divide;
 mod evaluate;
@@ -234,6 +235,8 @@ impl<'a> Generator<'a> {
                 .map(|state| (state, self.layout.place(id, Field::Column(Column::Value(state)))))
                 .collect(),
             failures: can_fail.then(|| self.layout.place(id, Field::Failure)),
+            shares_failures: self.layout.shares_failures(id),
+            patchy: class.variable_ids().filter(|&variable| class.variable(variable).only_in.is_some()).collect(),
             delayed: class.variable_ids().filter(is_delayed).collect(),
         }
     }
@@ -241,14 +244,16 @@ impl<'a> Generator<'a> {
     fn persistent(&mut self, class: ClassId) -> Vec<Persistent> {
         let mut fields: Vec<Field> =
             self.stored_variables(class).into_iter().map(|v| Field::Column(Column::Value(v))).collect();
-        fields.extend((!fields.is_empty()).then_some(Field::Failure));
+        fields.extend((!fields.is_empty() && !self.layout.shares_failures(class)).then_some(Field::Failure));
         let remembered: Vec<_> =
             self.equations.class(class).writes_in(Pass::Remember).map(|write| write.column).collect();
         let samples = remembered.iter().filter_map(|column| match column {
             Column::Value(variable) => Some(Some(*variable)),
             _ => None,
         });
-        fields.extend(samples.chain(remembered.first().map(|_| None)).map(Field::History));
+        fields.extend(
+            samples.chain(remembered.first().filter(|_| self.layout.keeps_times()).map(|_| None)).map(Field::History),
+        );
         let describe = |field| {
             let rows = if matches!(field, Field::History(_)) { self.layout.history_samples(class) } else { 1 };
             Persistent { class, from: self.layout.place(class, field), rows }

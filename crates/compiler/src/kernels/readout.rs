@@ -84,6 +84,7 @@ impl Generator<'_> {
             site.index = given.first.lt(0).select(recorded, given.first + item);
             for (position, &variable) in (0_i64..).zip(variables) {
                 let value = w.variable(&mut site, variable);
+                let value = w.where_it_exists(&mut site, variable, value);
                 w.store_to(outputs.at(0), given.offset + given.stride * position + item, value);
             }
         })

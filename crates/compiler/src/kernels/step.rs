@@ -1,11 +1,12 @@
 //! The kernels that advance a class: load its columns, update them in registers, store them.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use blastema_kernel::{BinaryOp, Local, Op, Statement, Term, Type};
 use blastema_model::ClassId;
 
 use super::Generator;
+use super::cases::Case;
 use super::writer::{Site, Writer};
 use crate::equations::Pass;
 use crate::equations::graph::Column;
@@ -27,7 +28,9 @@ impl Generator<'_> {
                 let equations = self.equations.class(class);
                 if segment.passes.iter().any(|&pass| equations.writes_in(pass).next().is_some()) {
                     once.extend(self.compute_ahead(class, segment));
-                    let call = self.kernel(class, "step", |w| swaps.extend(w.advance(class, segment, schedule.loops)));
+                    let call = self.kernel(class, "step", |w| {
+                        swaps.extend(w.in_each_case(class, |w, case| w.advance(class, case, segment, schedule.loops)));
+                    });
                     once.push(Action::Run(call));
                 }
             }
@@ -74,16 +77,19 @@ impl<'b> Writer<'_, 'b> {
     }
 
     /// Writes a segment's kernel, and returns the swap that must follow it, if any.
-    fn advance(&mut self, class: ClassId, segment: &Segment, loops: bool) -> Option<Action> {
+    fn advance(&mut self, class: ClassId, case: Case, segment: &Segment, loops: bool) -> Option<Action> {
         let segment = &self.remember_first(class, segment, loops);
         let (b, equations, scheduler) = (self.b, self.generator.equations.class(class), self.generator.scheduler);
-        let (mut read, mut written) = (BTreeSet::new(), BTreeSet::new());
-        for &pass in &segment.passes {
-            read.extend(scheduler.needs(scheduler.view(pass), class, equations.writes_in(pass).map(|w| w.value)).own);
-            written.extend(equations.writes_in(pass).filter(|_| pass != Pass::Remember).map(|write| write.column));
-        }
         let shared: BTreeSet<Column> = self.generator.layout.shared_columns(class).collect();
-        let swaps = !written.is_disjoint(&shared);
+        let (mut read, mut written, mut swaps) = (BTreeSet::new(), BTreeSet::new(), false);
+        for &pass in &segment.passes {
+            let writes = self.writes(class, case, pass);
+            read.extend(scheduler.needs(scheduler.view(pass), class, writes.iter().map(|write| write.value)).own);
+            if pass != Pass::Remember {
+                written.extend(writes.iter().map(|write| write.column));
+                swaps |= equations.writes_in(pass).any(|write| shared.contains(&write.column));
+            }
+        }
         if swaps {
             read.extend(shared.difference(&written));
             written.extend(&shared);
@@ -91,6 +97,7 @@ impl<'b> Writer<'_, 'b> {
         let in_memory = |column: &&Column| segment.by_stage || matches!(column, Column::Value(_));
 
         let (mut site, failure) = (self.own_site(class), b.local(Type::I64));
+        site.case = case;
         site.locals = read.union(&written).map(|&column| (column, b.local(Type::F64))).collect();
         let mut compute = || {
             for column in read.iter().filter(in_memory) {
@@ -116,12 +123,23 @@ impl<'b> Writer<'_, 'b> {
             b.attempt(compute)
         }
 
+        // Most of what a measure remembers seldom changes, and storing it on every step would be its main cost. The old
+        // values come from the cache again, which spares their registers.
+        let described = self.generator.equations.model.class(class);
+        let observes = |column: &&Column| matches!(column, Column::Value(id) if described.variable(*id).observes);
+        let seldom = written.difference(&shared).filter(observes);
+        let old: BTreeMap<_, _> = seldom.map(|column| (column, self.load(&site, Field::Column(*column)))).collect();
         for column in written.iter().filter(in_memory) {
             let mut place = self.generator.layout.place(class, Field::Column(*column));
             if shared.contains(column) {
                 place.buffer = self.generator.layout.region(class, Region::Back);
             }
-            self.store_to(place, site.index, b.get(site.locals[column]));
+            let new = b.get(site.locals[column]);
+            let mut store = || self.store_to(place, site.index, new);
+            match old.get(column) {
+                Some(old) => b.when(new.bitcast(Type::I64).differs(old.bitcast(Type::I64)), store),
+                None => store(),
+            }
         }
         if !written.is_empty() {
             self.report(&site, failure);
@@ -145,7 +163,7 @@ impl<'b> Writer<'_, 'b> {
                 run(given_stage)
             }
 
-            let changed = equations.writes_in(pass).filter_map(|write| match write.column {
+            let changed = self.writes(site.class, site.case, pass).into_iter().filter_map(|write| match write.column {
                 Column::Value(variable) if pass != Pass::Remember => {
                     Some((variable, b.get(site.locals[&write.column])))
                 }
@@ -157,7 +175,7 @@ impl<'b> Writer<'_, 'b> {
 
     fn pass(&mut self, site: &mut Site<'b>, pass: Pass) {
         self.recall_ahead(site, pass);
-        let writes = self.generator.equations.class(site.class).writes_in(pass);
+        let writes = self.writes(site.class, site.case, pass).into_iter();
         let values: Vec<_> = writes.map(|write| (write.column, self.value(site, write.value))).collect();
         if pass == Pass::Remember {
             self.remember(site, None, self.now.time);

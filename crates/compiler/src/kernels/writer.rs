@@ -8,6 +8,7 @@ use blastema_model::{ClassId, Clock};
 use rustc_hash::FxHashMap;
 
 use super::Generator;
+use super::cases::Case;
 use crate::equations::Pass;
 use crate::equations::graph::{Column, Id};
 use crate::layout::Field;
@@ -58,13 +59,22 @@ pub struct Site<'b> {
     route: RouteId,
     /// Columns that are being updated in registers.
     pub locals: BTreeMap<Column, Local>,
+    pub case: Case,
     known: FxHashMap<Id, Term<'b>>,
     learnt: Vec<Id>,
 }
 
 impl<'b> Site<'b> {
     fn new(class: ClassId, index: Term<'b>, route: RouteId) -> Self {
-        Self { class, index, route, locals: BTreeMap::new(), known: FxHashMap::default(), learnt: vec![] }
+        Self {
+            class,
+            index,
+            route,
+            locals: BTreeMap::new(),
+            case: Case::Any,
+            known: FxHashMap::default(),
+            learnt: vec![],
+        }
     }
 
     /// The same instance, with nothing evaluated yet.

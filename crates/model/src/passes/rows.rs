@@ -88,6 +88,7 @@ impl Class {
 impl Variable {
     /// Follows a move of all the variables that this one mentions `offset` places up in their class.
     pub fn shift(&mut self, offset: u32) {
+        self.only_in.iter_mut().for_each(|condition| condition.0 += offset);
         for expression in self.expressions_mut() {
             expression.edit(&mut |expr| {
                 if let Expr::Variable(variable) | Expr::Rate(variable) | Expr::Delay { variable, .. } = expr {

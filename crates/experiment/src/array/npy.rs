@@ -1,44 +1,31 @@
 //! NumPy's `.npy` arrays, as fields over a tissue.
 
-use std::path::PathBuf;
-
 use blastema_diagnostics::Problem;
 
-use crate::Given;
-use crate::data::read_bytes;
+use super::element::{Element, Kind};
 
-/// The values with the last index running fastest. The array must have this shape, apart from leading sizes of 1.
-pub(crate) fn read(path: &Given<PathBuf>, shape: &[u64]) -> Result<Vec<f64>, Problem> {
-    parse(&read_bytes(path)?, shape).map_err(|problem| {
-        path.origin.blame(Problem { message: format!("`{}` {}", path.value.display(), problem.message), ..problem })
-    })
-}
-
-fn parse(bytes: &[u8], wanted: &[u64]) -> Result<Vec<f64>, Problem> {
+/// The values with the last index running fastest. Apart from leading sizes of 1, the array must have the `wanted`
+/// shape, followed by one of the numbers of `components` unless that is 1.
+pub(super) fn parse(bytes: &[u8], wanted: &[u64], components: &[u64]) -> Result<Vec<f64>, Problem> {
     let (Header { element, fortran_order, shape }, data) =
         Header::split(bytes).ok_or_else(|| Problem::new("is not an NPY array").help("write it with `numpy.save`"))?;
     let trimmed = |shape: &[u64]| shape.iter().copied().skip_while(|size| *size == 1).collect::<Vec<_>>();
-    if trimmed(&shape) != trimmed(wanted) {
-        return Err(Problem::new(format!("has the shape {shape:?}, not {wanted:?}")).help("arrays are [z, y, x]"));
+    let with = |count: u64| wanted.iter().copied().chain((count > 1).then_some(count)).collect::<Vec<_>>();
+    if components.iter().all(|&count| trimmed(&shape) != trimmed(&with(count))) {
+        let problem = Problem::new(format!("has the shape {shape:?}, not {:?}", with(components[0])));
+        return Err(problem.help("arrays are [z, y, x]"));
     }
     let (kind, width) = match *element.as_bytes() {
-        [_, kind @ (b'b' | b'i' | b'u'), width @ (b'1' | b'2' | b'4' | b'8')]
-        | [_, kind @ b'f', width @ (b'4' | b'8')] => (kind, usize::from(width - b'0')),
+        [_, b'b' | b'u', width @ (b'1' | b'2' | b'4' | b'8')] => (Kind::Unsigned, width),
+        [_, b'i', width @ (b'1' | b'2' | b'4' | b'8')] => (Kind::Signed, width),
+        [_, b'f', width @ (b'4' | b'8')] => (Kind::Float, width),
         _ => return Err(Problem::new(format!("holds `{element}`")).help("use booleans, integers, float32 or float64")),
     };
+    let (width, big_endian) = (usize::from(width - b'0'), element.starts_with('>'));
     if shape.iter().try_fold(width as u64, |bytes, size| bytes.checked_mul(*size)) != Some(data.len() as u64) {
         return Err(Problem::new("is not as long as its header says"));
     }
-    let number = |bytes: &[u8]| {
-        let append = |bits: u64, byte: &u8| bits << 8 | u64::from(*byte);
-        let bits = if element.starts_with('>') { bytes.iter().fold(0, append) } else { bytes.iter().rfold(0, append) };
-        match (kind, 64 - 8 * width) {
-            (b'f', 0) => f64::from_bits(bits),
-            (b'f', _) => f32::from_bits(bits as u32).into(),
-            (b'i', spare) => ((bits << spare).cast_signed() >> spare) as f64,
-            _ => bits as f64,
-        }
-    };
+    let number = |bytes| Element { kind, width, big_endian }.number(bytes);
     let stored_at = |index: usize| {
         let reverse =
             |(rest, at): (usize, usize), &size: &u64| (rest / size as usize, at * size as usize + rest % size as usize);
@@ -90,9 +77,9 @@ mod tests {
             array(">f4", "False", &expected.map(|value| (value as f32).to_be_bytes()).concat()),
             array("<i2", "True", &[1, 4, -2, 5, 3, 6].map(i16::to_le_bytes).concat()),
         ] {
-            assert_eq!(parse(&bytes, &[1, 2, 3]).unwrap(), expected);
-            assert!(parse(&bytes, &[3, 2]).unwrap_err().message.contains("[2, 3], not [3, 2]"));
-            assert!((0..bytes.len()).all(|length| parse(&bytes[..length], &[2, 3]).is_err()));
+            assert_eq!(parse(&bytes, &[1, 2, 3], &[1]).unwrap(), expected);
+            assert!(parse(&bytes, &[3, 2], &[1]).unwrap_err().message.contains("[2, 3], not [3, 2]"));
+            assert!((0..bytes.len()).all(|length| parse(&bytes[..length], &[2, 3], &[1]).is_err()));
         }
     }
 }
