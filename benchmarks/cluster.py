@@ -188,8 +188,8 @@ class Bench:
 
         cases = list(itertools.product(counts, COMPARED))
         # Tracing adds nothing to the time of copying everything, which waits for the device anyway.
-        timed = {case: make(*case, traced=case[1] == "everything") for case in cases}
-        traced = {case: make(*case, traced=True) for case in cases if case[1] in COMPARED[1:]}
+        timed = {(n, method): make(n, method, traced=method == "everything") for n, method in cases}
+        traced = {(n, method): make(n, method, traced=True) for n, method in cases if method in COMPARED[1:]}
         alone = {length: Run(model, length, [device]) for length in (FEW_STEPS, steps)}
         # The runs on the fewest ranks go first and fill the cache, or every rank of every run would compile.
         runs = [*alone.values(), *timed.values(), *traced.values()]

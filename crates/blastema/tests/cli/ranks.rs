@@ -219,7 +219,7 @@ mod mpi {
             assert_eq!(folder.summary()["exchange"]["bytes_per_step"], 0.0);
         }
         // The last rank gives up while the second is sending to it and the first is waiting for the second.
-        let direct = format!("{tissue} --halo 4 --direct");
+        let direct = format!("{tissue} --halo 16 --direct");
         let (sound, failing) = (format!("{direct} {ONE}"), format!("{direct} --device gpu:999"));
         let outcome = launch(&folder, &[(2, &sound), (1, &failing)]).exits(1).says("rank 2: ");
         assert_eq!(outcome.stderr.matches("error: ").count(), 1);
