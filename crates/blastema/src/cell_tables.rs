@@ -6,9 +6,10 @@ use std::io::{self, BufWriter, Write};
 use blastema_engine::{RunError, Simulation};
 use blastema_experiment::{Entry, STATE_FORMAT, Study};
 use blastema_model::{ClassId, Probe, VariableId};
+use blastema_results::{Column, Heading, Table, csv_field};
 use rustc_hash::FxHashSet;
 
-use crate::csv::field;
+use crate::Job;
 
 /// The final values that the study's [measures](Study::measures) and [saved states](Study::saved) ask for.
 #[derive(Clone, Debug, Default)]
@@ -40,37 +41,43 @@ impl CellValues {
         (!value.is_nan() && !self.failed.contains(&cell)).then_some(value)
     }
 
-    pub(crate) fn write_measures(&self, study: &Study, output: &mut dyn Write) -> io::Result<()> {
+    /// The measures and a population's labels, with a row for each cell, or for each of its beats.
+    pub fn table(&self, job: &Job) -> Table {
+        let study = job.study();
         let beats = study.measures.iter().filter(|measure| measure.per_beat).map(|measure| measure.probes.len()).max();
-        let titles = study.measures.iter().map(|measure| &measure.title).chain(study.labels.iter().map(|l| &l.title));
-        let mut output = BufWriter::new(output);
-        output.write_all(if beats.is_some() { b"index,beat" } else { b"index" })?;
-        titles.into_iter().try_for_each(|title| write!(output, ",{}", field(title)))?;
-        output.write_all(if self.failed.is_empty() { b"\n" } else { b",status\n" })?;
-        for (cell, beat) in (0..study.cells).flat_map(|cell| (0..beats.unwrap_or(1)).map(move |beat| (cell, beat))) {
-            write!(output, "{cell}")?;
-            beats.map_or(Ok(()), |_| write!(output, ",{beat}"))?;
-            for measure in &study.measures {
+        let rows = || (0..study.cells).flat_map(|cell| (0..beats.unwrap_or(1)).map(move |beat| (cell, beat)));
+        let plain = |name: &str| Heading { name: name.into(), unit: String::new() };
+        let mut columns = Table::keys(study.cells, beats);
+        for measure in &study.measures {
+            let value = |(cell, beat)| {
                 let probe = measure.probes.get(if measure.per_beat { beat } else { 0 });
-                write_number(&mut output, probe.and_then(|probe| self.get(study, *probe, cell)))?;
-            }
-            for label in &study.labels {
-                match label.of(cell) {
-                    Entry::Number(number) => write_number(&mut output, Some(number))?,
-                    Entry::Text(text) if text.parse::<f64>().is_ok() => write!(output, ",{text}")?,
-                    Entry::Text(text) => write!(output, ",{}", field(text))?,
-                }
-            }
-            let status = if self.failed.contains(&cell) { ",failed" } else { ",ok" };
-            writeln!(output, "{}", if self.failed.is_empty() { "" } else { status })?;
+                probe.and_then(|probe| self.get(study, *probe, cell)).unwrap_or(f64::NAN)
+            };
+            let heading = measure.probes.first().map_or(plain(&measure.title), |&it| job.heading(&measure.title, it));
+            columns.push(Column::new(heading, rows().map(value).collect()));
         }
-        output.flush()
+        for label in &study.labels {
+            let entries = || rows().map(|(cell, _)| label.of(cell));
+            let texts = entries().map_while(|entry| if let Entry::Text(text) = entry { Some(text) } else { None });
+            let numbers = entries().map_while(|entry| if let Entry::Number(x) = entry { Some(x) } else { None });
+            columns.push(match label.of(0) {
+                Entry::Text(_) => Column::of_texts(plain(&label.title), texts),
+                Entry::Number(_) => Column::new(plain(&label.title), numbers.collect()),
+            });
+        }
+        if !self.failed.is_empty() {
+            let status = rows().map(|(cell, _)| if self.failed.contains(&cell) { "failed" } else { "ok" });
+            columns.push(Column::of_texts(plain("status"), status));
+        }
+        let mut about = job.about().clone();
+        about.run.insert("measures".into(), study.measures.iter().map(|measure| measure.title.as_str()).collect());
+        Table { columns, about }
     }
 
     pub(crate) fn write_state(&self, study: &Study, output: &mut dyn Write) -> io::Result<()> {
         let mut output = BufWriter::new(output);
         output.write_all(STATE_FORMAT.as_bytes())?;
-        study.saved.iter().try_for_each(|state| write!(output, ",{}", field(&state.title)))?;
+        study.saved.iter().try_for_each(|state| write!(output, ",{}", csv_field(&state.title)))?;
         for cell in 0..study.cells {
             write!(output, "\n{cell}")?;
             study.saved.iter().try_for_each(|state| write_number(&mut output, self.get(study, state.probe, cell)))?;

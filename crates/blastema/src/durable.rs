@@ -82,6 +82,10 @@ impl Keeper {
         Ok(Self(Some(Active { asked, ranks: ranks.clone(), store, saved: None, due: Instant::now() + USUAL_INTERVAL })))
     }
 
+    pub fn is_active(&self) -> bool {
+        self.0.is_some()
+    }
+
     fn store(&mut self) -> Option<&mut Store> {
         self.0.as_mut()?.store.as_mut()
     }

@@ -1,19 +1,24 @@
-//! Output files that take their name only when they are complete.
+//! Output files and folders that take their name only when they are complete.
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
-use blastema_diagnostics::Problem;
+use blastema_diagnostics::{Problem, Problems};
+use blastema_results::Store;
+
+use crate::Error;
 
 /// A place that can be written, as far as can be told without disturbing what is there.
 pub(crate) struct Destination {
     /// As the user wrote it.
     pub shown: PathBuf,
     /// With links followed.
-    complete: PathBuf,
+    pub complete: PathBuf,
     /// `None` for a pipe or a device, which is written directly.
     pub partial: Option<PathBuf>,
+    /// A file that belongs with it.
+    pub companion: Option<Box<Destination>>,
 }
 
 impl Destination {
@@ -25,15 +30,14 @@ impl Destination {
         let existing = fs::metadata(path).ok();
         let names_folder = path.as_os_str().to_string_lossy().ends_with(std::path::is_separator);
         let name = path.file_name().filter(|_| !names_folder && !existing.as_ref().is_some_and(fs::Metadata::is_dir));
-        let name = name.ok_or_else(|| io::Error::other("it is a folder"))?;
+        name.ok_or_else(|| io::Error::other("it is a folder"))?;
         let complete = match existing {
             // `/dev/stdout` may lead to a regular file, which is not ours to replace.
             Some(file) if !file.is_file() || path.starts_with("/dev/fd") || path.parent() == Some("/dev".as_ref()) => {
-                return Ok(Self { shown: path.into(), complete: path.into(), partial: None });
+                return Ok(Self { shown: path.into(), complete: path.into(), partial: None, companion: None });
             }
             Some(file) if file.permissions().readonly() => return Err(io::Error::other("it is read-only")),
-            Some(_) => path.canonicalize()?,
-            None => Path::new(".").join(path).parent().unwrap_or(path).canonicalize()?.join(name),
+            _ => resolve(path)?,
         };
         let partial = complete.with_added_extension("partial");
         match File::create_new(&partial) {
@@ -43,21 +47,61 @@ impl Destination {
             }
             Err(error) => return Err(error),
         }
-        Ok(Self { shown: path.into(), complete, partial: Some(partial) })
+        Ok(Self { shown: path.into(), complete, partial: Some(partial), companion: None })
     }
 
-    /// The files that writing would replace.
+    /// For a [`Store`]. Only another one is ever replaced.
+    pub fn folder(path: &Path) -> Result<Self, Problem> {
+        let examine = || {
+            let complete = resolve(path)?;
+            let partial = complete.with_added_extension("partial");
+            require_replaceable(&complete).and_then(|()| require_replaceable(&partial))?;
+            scratch_beside(&complete)?;
+            Ok(Self { shown: path.into(), complete, partial: Some(partial), companion: None })
+        };
+        examine().map_err(|error| cannot_write(path, &error))
+    }
+
+    /// The files and folders that writing would replace.
     pub fn replaces(&self) -> impl Iterator<Item = &PathBuf> {
-        self.partial.iter().flat_map(|partial| [&self.complete, partial])
+        let all = std::iter::once(self).chain(self.companion.as_deref());
+        all.flat_map(|it| it.partial.iter().flat_map(|partial| [&it.complete, partial]))
+    }
+
+    /// Where it lies until it is complete.
+    pub fn growing(&self) -> &Path {
+        self.partial.as_ref().unwrap_or(&self.complete)
+    }
+
+    /// Makes way for a new [`Self::growing`] folder.
+    pub fn clear_folder(&self) -> io::Result<()> {
+        set_aside(self.growing()).map(drop)
+    }
+
+    pub fn finish_folder(&self) -> io::Result<()> {
+        let _earlier = set_aside(&self.complete)?;
+        self.finish()
+    }
+
+    /// The reverse, for a resumed run that had ended before.
+    pub fn reopen_folder(&self) -> io::Result<()> {
+        self.companion.iter().try_for_each(|companion| companion.remove())?;
+        self.clear_folder().and_then(|()| fs::rename(&self.complete, self.growing()))
+    }
+
+    /// Removes an earlier file of this name, if there is one.
+    pub fn remove(&self) -> io::Result<()> {
+        if self.partial.is_some() { remove_if_there(&self.complete) } else { Ok(()) }
+    }
+
+    pub fn write_whole(&self, write: impl FnOnce(File) -> io::Result<()>) -> Result<(), Problem> {
+        self.create().and_then(write).and_then(|()| self.finish()).map_err(|error| cannot_write(&self.shown, &error))
     }
 
     pub fn create(&self) -> io::Result<File> {
         let Some(partial) = &self.partial else { return File::options().append(true).open(&self.complete) };
         // Truncating would write through a link to some other file.
-        match fs::remove_file(partial) {
-            Err(error) if error.kind() != ErrorKind::NotFound => Err(error),
-            _ => File::create_new(partial),
-        }
+        remove_if_there(partial).and_then(|()| File::create_new(partial))
     }
 
     pub fn finish(&self) -> io::Result<()> {
@@ -67,4 +111,68 @@ impl Destination {
 
 pub(crate) fn cannot_write(path: &Path, error: &io::Error) -> Problem {
     Problem::new(format!("cannot write `{}`: {error}", path.display()))
+}
+
+fn remove_if_there(file: &Path) -> io::Result<()> {
+    fs::remove_file(file).or_else(|error| if error.kind() == ErrorKind::NotFound { Ok(()) } else { Err(error) })
+}
+
+/// With links followed, as far as it exists.
+fn resolve(path: &Path) -> io::Result<PathBuf> {
+    path.canonicalize().or_else(|error| {
+        let name = path.file_name().ok_or(error)?;
+        Ok(Path::new(".").join(path).parent().unwrap_or(path).canonicalize()?.join(name))
+    })
+}
+
+fn require_replaceable(folder: &Path) -> io::Result<()> {
+    let refuse =
+        |cause| Err(io::Error::other(format!("`{}` {cause}", folder.file_name().unwrap_or_default().display())));
+    match fs::symlink_metadata(folder) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+        Err(error) => Err(error),
+        Ok(found) if !found.is_dir() => refuse("is in the way of a folder"),
+        Ok(found) if found.permissions().readonly() => refuse("is read-only"),
+        Ok(_) if !Store::is_replaceable(folder) => refuse("holds files that are no result of Blastema's"),
+        Ok(_) => Ok(()),
+    }
+}
+
+fn scratch_beside(path: &Path) -> io::Result<tempfile::TempDir> {
+    tempfile::Builder::new().prefix(".blastema").tempdir_in(path.parent().unwrap_or(path))
+}
+
+/// Frees a folder's name at once, so that nothing half deleted bears it. Dropping the result deletes the folder.
+fn set_aside(folder: &Path) -> io::Result<Option<tempfile::TempDir>> {
+    require_replaceable(folder)?;
+    if !folder.exists() {
+        return Ok(None);
+    }
+    let scratch = scratch_beside(folder)?;
+    fs::rename(folder, scratch.path().join("replaced")).map(|()| Some(scratch))
+}
+
+pub(crate) fn check_distinct<'a>(
+    inputs: &[PathBuf],
+    outputs: impl Iterator<Item = &'a Destination>,
+    problems: &mut Problems,
+) {
+    let mut taken: Vec<_> = inputs.iter().filter_map(|path| Some((path.canonicalize().ok()?, "an input"))).collect();
+    for output in outputs {
+        let meets = |path: &PathBuf| output.replaces().any(|own| own.starts_with(path) || path.starts_with(own));
+        if let Some((_, owner)) = taken.iter().find(|(path, _)| meets(path)) {
+            problems.push(Problem::new(format!("writing `{}` would overwrite {owner}", output.shown.display())));
+        }
+        taken.extend(output.replaces().map(|path| (path.clone(), "another output")));
+    }
+}
+
+/// An error that names its file, to pass through a listener.
+pub(crate) fn named_error(path: &Path, error: &io::Error) -> io::Error {
+    io::Error::new(error.kind(), cannot_write(path, error))
+}
+
+/// The reverse of [`named_error`].
+pub(crate) fn output_error(error: io::Error) -> Error {
+    error.downcast::<Problem>().map_or_else(Error::Listener, Error::from)
 }

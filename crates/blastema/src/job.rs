@@ -1,16 +1,18 @@
 //! From a file to a compiled plan.
 
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 use std::time::Instant;
 
 use blastema_compiler::{Plan, Request};
 use blastema_diagnostics::{Problem, Problems};
-use blastema_experiment::{Experiment, Options, Purpose, Study};
+use blastema_experiment::{Content, Experiment, Options, Purpose, Study};
 use blastema_kernel::Kernel;
 use blastema_model::Method;
+use blastema_results::{About, Format};
 
 use crate::adaptive::Adaptive;
-use crate::finals;
+use crate::{Output, finals};
 
 /// Stands in where a model is only inspected and no step is known.
 const NOMINAL_STEP: f64 = 0.01;
@@ -26,6 +28,15 @@ pub struct Job {
     /// The values and the seed given outside the input files.
     pub(crate) overrides: String,
     inputs: Vec<PathBuf>,
+    pub(crate) about: OnceLock<About>,
+}
+
+/// What becomes of the files that an experiment's records name.
+#[derive(Clone, Copy)]
+pub(crate) enum Files<'a> {
+    Ignored,
+    /// An output takes the place of the main record's own file.
+    Written(Option<&'a Output>),
 }
 
 pub(crate) enum Compiled {
@@ -51,11 +62,23 @@ pub enum Stage {
 }
 
 impl Job {
-    /// Loads a model, or an experiment if the name ends in `.toml`. `options` override the file.
+    /// Loads a model, or an experiment if the name ends in `.toml`. `options` override the file. Of several
+    /// records, the rows are those of the one without a file, or else of the first.
     pub fn load(path: &Path, options: Options, purpose: Purpose) -> Result<Self, Problems> {
+        let files = if purpose == Purpose::Inspection { Files::Written(None) } else { Files::Ignored };
+        Self::load_for(path, options, purpose, files)
+    }
+
+    pub(crate) fn load_for(path: &Path, options: Options, purpose: Purpose, files: Files) -> Result<Self, Problems> {
         let began = Instant::now();
         let overrides = overrides(&options);
-        let (study, inputs) = study(path, options, purpose)?;
+        let (study, inputs) = study(path, options, purpose, files)?;
+        let has_rows = study.recordings.iter().any(|recording| matches!(recording.content, Content::Columns { .. }));
+        let purpose = match purpose {
+            Purpose::Inspection => purpose,
+            _ if has_rows => Purpose::Traces,
+            _ => Purpose::Summary,
+        };
         Ok(Self::of_study(study, purpose)?.loaded_from(inputs, overrides, began))
     }
 
@@ -92,6 +115,7 @@ impl Job {
             loading_seconds: began.elapsed().as_secs_f64(),
             overrides: String::new(),
             inputs: Vec::new(),
+            about: OnceLock::new(),
         })
     }
 
@@ -148,10 +172,37 @@ pub(crate) fn overrides(options: &Options) -> String {
     set.chain(options.seed.map(|seed| format!("seed {seed}"))).collect::<Vec<_>>().join(" ")
 }
 
-fn study(path: &Path, options: Options, purpose: Purpose) -> Result<(Study, Vec<PathBuf>), Problems> {
-    let is_experiment = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml"));
+pub(crate) fn is_experiment(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml"))
+}
+
+impl Files<'_> {
+    fn apply_to(self, options: &mut Options, problems: &mut Problems) {
+        match self {
+            Self::Ignored => (options.record.file, options.more_records) = (None, vec![]),
+            Self::Written(None) => {}
+            Self::Written(Some(output)) => {
+                options.record.file = None;
+                options.record.as_fields =
+                    output.path().is_some_and(|path| Format::of(path).is_ok_and(Format::is_folder));
+            }
+        }
+        for record in options.records_mut() {
+            let Some(file) = &record.file else { continue };
+            let format = match file.value.extension() {
+                Some(_) => Format::of(&file.value),
+                None => Err(Problem::new("the name needs an extension, such as .csv, .parquet or .zarr")),
+            };
+            record.as_fields = problems.note(format.map_err(|it| file.origin.blame(it))).is_some_and(Format::is_folder);
+        }
+    }
+}
+
+fn study(path: &Path, options: Options, purpose: Purpose, files: Files) -> Result<(Study, Vec<PathBuf>), Problems> {
+    let is_experiment = is_experiment(path);
     let (mut experiment, mut problems) = if is_experiment { Experiment::read(path) } else { Default::default() };
     experiment.options = experiment.options.overridden_by(options);
+    files.apply_to(&mut experiment.options, &mut problems);
     let loaded = match &experiment.model {
         Some(model) if !model.value.exists() => {
             let message = format!("there is no model file `{}`", model.value.display());

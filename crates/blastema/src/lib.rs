@@ -17,12 +17,15 @@
 //!
 //! Expressions are walked recursively, so call this library from a thread with [`STACK_BYTES`] of stack.
 
+mod about;
 mod adaptive;
+mod background;
 mod cell_tables;
-mod csv;
+mod convert;
 mod devices;
 mod durable;
 mod estimate;
+mod fields;
 mod files;
 mod finals;
 mod flint;
@@ -32,6 +35,7 @@ mod outputs;
 mod projection;
 mod protection;
 mod ranks;
+mod recorder;
 mod remd;
 mod rows;
 mod run;
@@ -44,10 +48,13 @@ mod summary;
 pub use blastema_cluster::Communicator;
 pub use blastema_diagnostics::{Problem, Problems};
 pub use blastema_experiment::{
-    Amount, Column, Equation, Formula, Given, Interval, Options, Purpose, Record, Study, method_named, precision_named,
+    Amount, Column, Content, Equation, Formula, Given, Interval, Options, Purpose, Record, Recording, Study,
+    method_named, precision_named,
 };
 pub use blastema_model::{Method, Precision};
+pub use blastema_results as results;
 pub use cell_tables::CellValues;
+pub use convert::convert;
 pub use devices::{DeviceChoice, DeviceRequest};
 pub use durable::Checkpoints;
 pub use flint::{BestJob, Headless, Sweep, SweepOutcome};
@@ -57,7 +64,6 @@ pub use projection::{ImaginedCluster, Network, Projected, Projection};
 pub use protection::{Protection, TestFault};
 pub use ranks::{Cluster, ExchangeMethod, Seat, conclude, join_ranks};
 pub use remd::{RemdSummary, inspect_remd, remd_to_files};
-pub use rows::convert;
 pub use run::{Error, Event, Listener, Table};
 pub use sedml::{Simulations, SimulationsSummary};
 pub use serving::{credentials_folder, run_worker};

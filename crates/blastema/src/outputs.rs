@@ -4,18 +4,25 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use blastema_diagnostics::{Problem, Problems};
-use blastema_experiment::{Options, Purpose};
-use blastema_formats::table::Heading;
+use blastema_experiment::{Content, Options, Purpose, Recording};
+use blastema_model::Method;
+use blastema_results::{About, Format, Heading, Layout};
 use serde::Serialize;
 
-use crate::files::{Destination, cannot_write};
-use crate::rows::{Format, RowWriter};
+use crate::fields::FieldOutput;
+use crate::files::{Destination, check_distinct, output_error};
+use crate::job::Files;
+use crate::recorder::{Recorder, Selection, Tap};
+use crate::rows::TableOutput;
 use crate::sharing::write_trace;
 use crate::{DeviceRequest, Error, Event, Job, Listener, Summary};
 
 #[derive(Clone, Debug, Default)]
 pub struct Outputs {
+    /// For the main record: the one without a file, or else the first. The others go to their own files.
     pub traces: Option<Output>,
+    /// Whether `traces` gives way to a file that the main record names.
+    pub traces_by_default: bool,
     pub summary: Option<Output>,
     /// For the timelines of a run that is [traced](crate::Cluster::traced).
     pub timelines: Option<PathBuf>,
@@ -32,7 +39,7 @@ pub enum Output {
 }
 
 impl Output {
-    fn path(&self) -> Option<&Path> {
+    pub(crate) fn path(&self) -> Option<&Path> {
         match self {
             Self::Standard => None,
             Self::File(path) => Some(path),
@@ -48,39 +55,80 @@ pub fn run_to_files(
     outputs: &Outputs,
     on_event: &mut dyn FnMut(Event),
 ) -> Result<Summary, Error> {
-    let mut problems = Problems::default();
+    let (mut problems, leads) = (Problems::default(), device.cluster.ranks.leads());
     let purpose = if outputs.traces.is_some() { Purpose::Traces } else { Purpose::Summary };
     let options = Options { keep_measures: outputs.measures.is_some(), keep_state: outputs.state.is_some(), ..options };
-    let outputs = if device.cluster.ranks.leads() { outputs } else { &Outputs::default() };
-    let mut targets = Targets::new(outputs, &mut problems);
+    let files = Files::Written(outputs.traces.as_ref().filter(|_| !outputs.traces_by_default));
+    let main_format = outputs.traces.as_ref().and_then(Output::path).and_then(|path| Format::of(path).ok());
+    let outputs = if leads { outputs } else { &Outputs::default() };
+    let targets = Targets::new(outputs, &mut problems);
     let timelines = outputs.timelines.as_ref().and_then(|path| problems.note(Destination::new(path)));
-    let [measures, state] = [&outputs.measures, &outputs.state].map(|output| {
-        let path = output.as_ref()?.path()?;
+    let measures = outputs.measures.as_ref().and_then(|output| problems.note(TableOutput::new(output)));
+    let state = outputs.state.as_ref().and_then(Output::path).and_then(|path| {
         if path.extension().is_some_and(|extension| !extension.eq_ignore_ascii_case("csv")) {
             problems.push(Problem::new(format!("`{}` can be written only as `.csv`", path.display())));
         }
         problems.note(Destination::new(path))
     });
-    let Some(job) = problems.note(Job::load(input, options, purpose)) else { return Err(problems.into()) };
-    targets.units = job.units();
-    targets.check_distinct(job.inputs(), timelines.iter().chain(&measures).chain(&state), &mut problems);
+    let Some(job) = problems.note(Job::load_for(input, options, purpose, files)) else { return Err(problems.into()) };
+
+    let recordings = &job.study().recordings;
+    let mut own_output = |recording: &Recording| {
+        let file = recording.file.as_ref().filter(|_| leads)?;
+        problems.note(TableOutput::new(&Output::File(file.value.clone())).map_err(|it| file.origin.blame(it)))
+    };
+    let own_outputs: Vec<Option<TableOutput>> = recordings.iter().map(&mut own_output).collect();
+    let (mut taps, mut fields) = (Vec::new(), Vec::new());
+    for (recording, own) in recordings.iter().zip(&own_outputs) {
+        let output = if recording.file.is_some() { own } else { &targets.traces }.as_ref();
+        match (&recording.content, output) {
+            (&Content::Fields { fields: ref variables, first, stride }, output) => {
+                let format = recording.file.as_ref().map_or(main_format, |file| Format::of(&file.value).ok());
+                let (format, layout) = (format.unwrap_or(Format::Zarr), job.layout(recording));
+                fields.push(FieldOutput { output, format, layout, variables, first, stride });
+            }
+            (Content::Columns { .. }, Some(output)) => {
+                taps.push(Tap { output, layout: job.layout(recording), selection: job.selection(recording) });
+            }
+            (Content::Columns { .. }, None) => {}
+        }
+    }
+    let folders: Vec<_> = fields.iter().filter_map(|field| Some((field.output?, &field.layout))).collect();
+    for (output, layout) in taps.iter().map(|tap| (tap.output, &tap.layout)).chain(folders.iter().copied()) {
+        problems.note(output.check_room(layout));
+    }
+    let tables = own_outputs.iter().flatten().chain(&measures).filter_map(|table| table.destination.as_ref());
+    targets.check_distinct(job.inputs(), tables.chain(&timelines).chain(&state), &mut problems);
     problems.or(())?;
     job.study().warnings.0.iter().for_each(|warning| on_event(Event::Warning(warning)));
 
-    let titles = || job.study().columns.iter().map(|column| column.title.clone()).collect();
     let summary =
-        targets.fill(outputs.traces.is_some().then(titles), on_event, |listener| job.run(device, listener))?;
-    if outputs.measures.is_some() {
-        write_whole(measures.as_ref(), |output| summary.cell_values.write_measures(job.study(), output))?;
+        targets.record(&taps, &folders, on_event, |listener| job.run_with_fields(device, &fields, listener))?;
+    if let Some(output) = measures {
+        let mut table = summary.cell_values.table(&job);
+        // CSV repeats a population's table as it was written.
+        table.columns.iter_mut().filter(|_| output.format != Format::Csv).for_each(|it| it.read_texts_as_numbers());
+        output.write_table(&table)?;
     }
     if outputs.state.is_some() {
         write_whole(state.as_ref(), |output| summary.cell_values.write_state(job.study(), output))?;
     }
-    if let Some(destination) = timelines {
-        let written = destination.create().and_then(|file| write_trace(&summary.timelines, file));
-        written.and_then(|()| destination.finish()).map_err(|error| cannot_write(&destination.shown, &error))?;
-    }
+    timelines.map_or(Ok(()), |destination| destination.write_whole(|file| write_trace(&summary.timelines, file)))?;
+    targets.write_summary(&summary)?;
     Ok(summary)
+}
+
+impl Job {
+    /// Where among the rows of a run an output's own are. Whole fields have none.
+    pub(crate) fn selection(&self, recording: &Recording) -> Selection {
+        let timing = &self.study.timing;
+        match recording.content.clone() {
+            Content::Columns { columns, first, stride } => {
+                Selection { columns, first, stride, end: timing.length.filter(|_| timing.method == Method::Adaptive) }
+            }
+            Content::Fields { .. } => Selection { columns: 0..0, first: u64::MAX, stride: 1, end: None },
+        }
+    }
 }
 
 /// To standard output if there is no destination.
@@ -89,16 +137,14 @@ fn write_whole(
     write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
 ) -> Result<(), Error> {
     let Some(destination) = destination else { return write(&mut io::stdout().lock()).map_err(Error::Listener) };
-    let written = destination.create().and_then(|mut file| write(&mut file)).and_then(|()| destination.finish());
-    Ok(written.map_err(|error| cannot_write(&destination.shown, &error))?)
+    Ok(destination.write_whole(|mut file| write(&mut file))?)
 }
 
 /// The outputs that every kind of run has, with their files checked.
 pub(crate) struct Targets<'a> {
     outputs: &'a Outputs,
-    traces: Option<Destination>,
+    traces: Option<TableOutput>,
     summary: Option<Destination>,
-    format: Format,
     /// Of the time and then of each column, where they are known.
     pub units: Vec<String>,
 }
@@ -110,12 +156,12 @@ impl<'a> Targets<'a> {
 
     /// Without a format, the traces have that of their file's extension.
     pub fn in_format(outputs: &'a Outputs, format: Option<Format>, problems: &mut Problems) -> Self {
-        let traces = outputs.traces.as_ref().and_then(Output::path);
-        let format = format.or_else(|| problems.note(Format::of(traces?)));
-        let traces = traces.filter(|_| format.is_some()).and_then(|path| problems.note(Destination::new(path)));
+        let traces = outputs.traces.as_ref().and_then(|output| {
+            problems.note(format.map_or_else(|| TableOutput::new(output), |it| TableOutput::in_format(output, it)))
+        });
         let summary = outputs.summary.as_ref().and_then(Output::path);
         let summary = summary.and_then(|path| problems.note(Destination::new(path)));
-        Self { outputs, traces, summary, format: format.unwrap_or_default(), units: Vec::new() }
+        Self { outputs, traces, summary, units: Vec::new() }
     }
 
     pub fn check_distinct(
@@ -124,7 +170,8 @@ impl<'a> Targets<'a> {
         others: impl IntoIterator<Item = &'a Destination>,
         problems: &mut Problems,
     ) {
-        check_distinct(inputs, self.traces.iter().chain(&self.summary).chain(others), problems);
+        let traces = self.traces.iter().flat_map(|traces| &traces.destination);
+        check_distinct(inputs, traces.chain(&self.summary).chain(others), problems);
     }
 
     /// Writes the rows of a run under `titles`, if there are any, and then its summary.
@@ -134,100 +181,68 @@ impl<'a> Targets<'a> {
         on_event: &mut dyn FnMut(Event),
         run: impl FnOnce(&mut dyn Listener) -> Result<S, Error>,
     ) -> Result<S, Error> {
-        let mut units = self.units.iter().cloned();
-        let heading = |name| Heading { name, unit: units.next().unwrap_or_default() };
-        let headings = titles.map(|titles| std::iter::once("time".into()).chain(titles).map(heading).collect());
-        let mut recorder =
-            Recorder { destination: self.traces.as_ref(), format: self.format, headings, writer: None, on_event };
+        let mut taps = Vec::new();
+        if let Some((output, titles)) = self.traces.as_ref().zip(titles) {
+            let selection = Selection { columns: 0..titles.len(), first: 0, stride: 1, end: None };
+            let mut units = self.units.iter().cloned();
+            let heading = |name| Heading { name, unit: units.next().unwrap_or_default() };
+            let headings = std::iter::once("time".into()).chain(titles).map(heading).collect();
+            let layout = Layout::of_columns(headings, About::default());
+            output.check_room(&layout)?;
+            taps.push(Tap { output, layout, selection });
+        }
+        let summary = self.record(&taps, &[], on_event, run)?;
+        self.write_summary(&summary).map(|()| summary)
+    }
+
+    /// Runs, and then gives the outputs their names. The run itself fills the `folders`.
+    fn record<S>(
+        &self,
+        taps: &[Tap],
+        folders: &[(&TableOutput, &Layout)],
+        on_event: &mut dyn FnMut(Event),
+        run: impl FnOnce(&mut dyn Listener) -> Result<S, Error>,
+    ) -> Result<S, Error> {
+        let mut recorder = Recorder::new(taps, on_event);
         let result = run(&mut recorder);
-        let summary = recorder.finish(result).map_err(|error| match error {
-            // A closed pipe is no longer harmless when it costs a file that was asked for.
-            Error::Listener(_)
-                if self.summary.is_some() || self.outputs.measures.is_some() || self.outputs.state.is_some() =>
-            {
-                Problem::new(error.to_string()).into()
-            }
-            error => error,
-        })?;
-        if let Some(destination) = &self.summary {
-            let written = destination.create().and_then(|mut file| write_json(&summary, &mut file));
-            written.and_then(|()| destination.finish()).map_err(|error| cannot_write(&destination.shown, &error))?;
-        } else if self.outputs.summary.is_some() {
-            write_json(&summary, &mut io::stdout()).map_err(Error::Listener)?;
-        }
-        Ok(summary)
-    }
-}
+        let (has_started, closed) = (recorder.has_started(), recorder.close());
+        let all = || taps.iter().map(|tap| (tap.output, &tap.layout)).chain(folders.iter().copied());
+        let result = result.and_then(|summary| {
+            closed?;
+            all().try_for_each(|(output, layout)| output.finish(&layout.headings(), &layout.about)).map(|()| summary)
+        });
 
-fn write_json(summary: &impl Serialize, output: &mut dyn Write) -> io::Result<()> {
-    output.write_all((serde_json::to_string_pretty(summary)? + "\n").as_bytes())?;
-    output.flush()
-}
-
-pub(crate) fn check_distinct<'a>(
-    inputs: &[PathBuf],
-    outputs: impl Iterator<Item = &'a Destination>,
-    problems: &mut Problems,
-) {
-    let mut taken: Vec<_> = inputs.iter().filter_map(|path| Some((path.canonicalize().ok()?, "an input"))).collect();
-    for output in outputs {
-        if let Some((_, owner)) = taken.iter().find(|(path, _)| output.replaces().any(|own| own == path)) {
-            problems.push(Problem::new(format!("writing `{}` would overwrite {owner}", output.shown.display())));
-        }
-        taken.extend(output.replaces().map(|path| (path.clone(), "another output")));
-    }
-}
-
-/// Opens its file only when stepping starts, so that a refused run leaves an earlier one's files alone.
-struct Recorder<'a> {
-    /// Standard output if absent.
-    destination: Option<&'a Destination>,
-    format: Format,
-    /// No traces if absent.
-    headings: Option<Vec<Heading>>,
-    writer: Option<RowWriter>,
-    on_event: &'a mut dyn FnMut(Event),
-}
-
-impl Listener for Recorder<'_> {
-    fn row(&mut self, time: f64, values: &[f64]) -> io::Result<()> {
-        self.writer.as_mut().map_or(Ok(()), |writer| writer.row(time, values))
-    }
-
-    fn event(&mut self, event: Event) -> io::Result<()> {
-        (self.on_event)(event);
-        if let (Event::Started { .. }, Some(headings)) = (event, &self.headings) {
-            let output: Box<dyn Write> = match self.destination {
-                Some(destination) => Box::new(destination.create()?),
-                None => Box::new(io::stdout().lock()),
-            };
-            self.writer = Some(RowWriter::new(self.format, output, headings)?);
-        }
-        self.flush()
-    }
-}
-
-impl Recorder<'_> {
-    fn flush(&mut self) -> io::Result<()> {
-        self.writer.as_mut().map_or(Ok(()), RowWriter::flush)
-    }
-
-    fn finish<S>(mut self, result: Result<S, Error>) -> Result<S, Error> {
-        let flushed = self.flush().map_err(Error::Listener);
-        let started = self.writer.take().is_some();
-        let result = result.and_then(|summary| flushed.map(|()| summary));
-        let Some(destination) = self.destination else { return result };
+        let files = || all().filter_map(|(output, _)| output.destination.as_ref());
+        let Outputs { summary, measures, state, .. } = self.outputs;
         let mut problems =
-            match result.and_then(|summary| destination.finish().map(|()| summary).map_err(Error::Listener)) {
-                Ok(summary) => return Ok(summary),
+            match result.map_err(|error| if let Error::Listener(it) = error { output_error(it) } else { error }) {
                 Err(Error::Failed(problems)) => problems,
-                Err(Error::Listener(error)) => cannot_write(&destination.shown, &error).into(),
-                Err(stopped @ Error::Stopped(_)) => return Err(stopped),
+                // A closed pipe is no longer harmless when it costs a file that was asked for.
+                Err(error @ Error::Listener(_))
+                    if files().count() > 0
+                        || summary.iter().any(|it| it.path().is_some())
+                        || measures.is_some()
+                        || state.is_some() =>
+                {
+                    Problem::new(error.to_string()).into()
+                }
+                result => return result,
             };
-        if let (true, Some(partial), Some(last)) = (started, &destination.partial, problems.0.last_mut()) {
-            let kept = format!("the rows so far are in `{}`", partial.display());
+        let kept = files().filter_map(|file| file.partial.as_ref()).filter(|partial| has_started && partial.exists());
+        let kept: Vec<String> = kept.map(|partial| format!("`{}`", partial.display())).collect();
+        if let Some(last) = problems.0.last_mut().filter(|_| !kept.is_empty()) {
+            let kept = format!("the rows so far are in {}", kept.join(" and "));
             last.help = Some(last.help.take().map_or(kept.clone(), |help| format!("{help}; {kept}")));
         }
         Err(problems.into())
+    }
+
+    fn write_summary(&self, summary: &impl Serialize) -> Result<(), Error> {
+        if self.outputs.summary.is_none() {
+            return Ok(());
+        }
+        write_whole(self.summary.as_ref(), |output| {
+            output.write_all((serde_json::to_string_pretty(summary)? + "\n").as_bytes()).and_then(|()| output.flush())
+        })
     }
 }

@@ -1,84 +1,96 @@
-//! Tables of results in any of their formats, and the conversion between them.
+//! A result's place and format, from the check before a run to the renaming after it.
 
-use std::io::{self, BufWriter, Write};
-use std::path::Path;
+use std::fs;
+use std::io::{self, Write};
 
-use blastema_diagnostics::{Problem, Problems};
-use blastema_formats::isd;
-use blastema_formats::table::{Heading, Numbers};
+use blastema_diagnostics::Problem;
+pub(crate) use blastema_results::Format;
+use blastema_results::{
+    About, Heading, Layout, Medium, RowWriter, Store, Table, frames_folder, sidecar_path, sidecar_text,
+};
 
-use crate::csv::CsvWriter;
-use crate::files::Destination;
-use crate::outputs::check_distinct;
+use crate::files::{Destination, named_error, output_error};
 use crate::{Error, Output};
 
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub(crate) enum Format {
-    #[default]
-    Csv,
-    Isd,
-}
-
-impl Format {
-    pub fn of(path: &Path) -> Result<Self, Problem> {
-        match path.extension() {
-            None => Ok(Self::Csv),
-            Some(extension) if extension.eq_ignore_ascii_case("csv") => Ok(Self::Csv),
-            Some(extension) if extension.eq_ignore_ascii_case("isd") => Ok(Self::Isd),
-            Some(extension) => {
-                Err(Problem::new(format!("`.{}` is not a supported output format", extension.display()))
-                    .help(format!("write CSV or ISD, as in `{}`", path.with_extension("csv").display())))
-            }
-        }
-    }
-}
-
-pub(crate) enum RowWriter {
-    Csv(CsvWriter),
-    Isd(BufWriter<Box<dyn Write>>),
-}
-
-impl RowWriter {
-    /// CSV leaves out the units.
-    pub fn new(format: Format, output: Box<dyn Write>, headings: &[Heading]) -> io::Result<Self> {
-        if format == Format::Csv {
-            return CsvWriter::new(output, headings.iter().map(|heading| heading.name.as_str())).map(Self::Csv);
-        }
-        let mut output = BufWriter::with_capacity(1 << 16, output);
-        isd::write_header(&mut output, headings)?;
-        Ok(Self::Isd(output))
-    }
-
-    pub fn row(&mut self, first: f64, rest: &[f64]) -> io::Result<()> {
-        match self {
-            Self::Csv(writer) => writer.row(first, rest),
-            Self::Isd(output) => {
-                [first].iter().chain(rest).try_for_each(|value| output.write_all(&value.to_le_bytes()))
-            }
-        }
-    }
-
-    pub fn flush(&mut self) -> io::Result<()> {
-        match self {
-            Self::Csv(writer) => writer.flush(),
-            Self::Isd(output) => output.flush(),
-        }
-    }
-}
-
-/// A table that is yet to be written, with its file checked.
+/// A result that is yet to be written, with its files checked.
 pub(crate) struct TableOutput {
-    /// Standard output if absent.
+    /// Standard output if absent. CSV's companion has its units, and that of VTK's frames is the `.pvd`.
     pub destination: Option<Destination>,
     pub format: Format,
+    /// Whether CSV's titles are `name (unit)`.
+    pub titled_units: bool,
 }
 
 impl TableOutput {
     pub fn new(output: &Output) -> Result<Self, Problem> {
-        Ok(match output {
-            Output::Standard => Self { destination: None, format: Format::Csv },
-            Output::File(path) => Self { format: Format::of(path)?, destination: Some(Destination::new(path)?) },
+        Self::in_format(output, output.path().map_or(Ok(Format::Csv), Format::of)?)
+    }
+
+    pub fn in_format(output: &Output, format: Format) -> Result<Self, Problem> {
+        let Some(path) = output.path() else { return Ok(Self { destination: None, format, titled_units: false }) };
+        let destination = match format {
+            Format::Zarr => Destination::folder(path)?,
+            Format::Vtk => {
+                let series = Destination::new(path)?;
+                let folder = Destination::folder(&frames_folder(&series.complete))?;
+                Destination { shown: path.into(), companion: Some(series.into()), ..folder }
+            }
+            Format::Csv => {
+                let file = Destination::new(path)?;
+                let sidecar = file.partial.as_ref().map(|_| Destination::new(&sidecar_path(&file.complete)));
+                Destination { companion: sidecar.transpose()?.map(Box::new), ..file }
+            }
+            Format::Isd | Format::Parquet => Destination::new(path)?,
+        };
+        Ok(Self { destination: Some(destination), format, titled_units: false })
+    }
+
+    pub fn check_room(&self, layout: &Layout) -> Result<(), Problem> {
+        self.format.check_room(layout).map_err(|problem| match &self.destination {
+            Some(file) => Problem { message: format!("`{}`: {}", file.shown.display(), problem.message), ..problem },
+            None => problem,
         })
+    }
+
+    /// Puts the file's name into an error.
+    pub fn blame(&self, error: io::Error) -> io::Error {
+        match &self.destination {
+            Some(destination) => named_error(&destination.shown, &error),
+            None => error,
+        }
+    }
+
+    /// Begins the `.partial` afresh.
+    pub fn open(&self) -> io::Result<Medium> {
+        let output: Box<dyn Write + Send> = match &self.destination {
+            Some(folder) if self.format.is_folder() => {
+                return folder.clear_folder().map(|()| Medium::Folder(folder.growing().into()));
+            }
+            Some(file) => Box::new(file.create()?),
+            None => Box::new(io::stdout()),
+        };
+        Ok(Medium::Stream { output, titled_units: self.titled_units })
+    }
+
+    /// Gives it its name. `headings` need only have each variable once.
+    pub fn finish(&self, headings: &[Heading], about: &About) -> Result<(), Error> {
+        let Some(destination) = &self.destination else { return Ok(()) };
+        let (path, companion) = (&destination.complete, destination.companion.as_ref());
+        let finish = || {
+            if self.format.is_folder() {
+                // An earlier series must never list the new frames.
+                companion.iter().try_for_each(|series| series.remove())?;
+                destination.finish_folder()?;
+                return companion.map(|_| Store::series(path)).transpose();
+            }
+            let bytes = companion.map(|_| fs::metadata(destination.growing())).transpose()?.map(|file| file.len());
+            let sidecar = bytes.and_then(|bytes| sidecar_text(path, bytes, headings, about));
+            destination.finish().map(|()| sidecar)
+        };
+        match companion.zip(finish().map_err(|error| output_error(self.blame(error)))?) {
+            Some((companion, text)) => Ok(companion.write_whole(|mut file| file.write_all(text.as_bytes()))?),
+            None => Ok(()),
+        }
     }
 
     pub fn write(
@@ -86,31 +98,25 @@ impl TableOutput {
         headings: &[Heading],
         fill: impl FnOnce(&mut RowWriter) -> io::Result<()>,
     ) -> Result<(), Error> {
-        let write = |output| {
-            let mut writer = RowWriter::new(self.format, output, headings)?;
-            fill(&mut writer).and_then(|()| writer.flush())
-        };
-        let Some(destination) = &self.destination else {
-            return write(Box::new(io::stdout().lock())).map_err(Error::Listener);
-        };
-        let written = destination.create().and_then(|file| write(Box::new(file))).and_then(|()| destination.finish());
-        Ok(written.map_err(|error| crate::files::cannot_write(&destination.shown, &error))?)
+        self.write_rows(&Layout::of_columns(headings.into(), About::default()), fill)
     }
-}
 
-/// Writes a table of numbers in the format of the output's extension, with the same bits. CSV gets `name (unit)`.
-pub fn convert(input: &Path, output: &Output, with_units: bool) -> Result<(), Error> {
-    let mut problems = Problems::default();
-    let (table, output) = (problems.note(Numbers::read(input)), problems.note(TableOutput::new(output)));
-    let Some((mut table, output)) = table.zip(output) else { return Err(problems.into()) };
-    check_distinct(&[input.to_owned()], output.destination.iter(), &mut problems);
-    problems.or(())?;
-    for Heading { name, unit } in &mut table.headings {
-        if !with_units {
-            unit.clear();
-        } else if output.format == Format::Csv && !unit.is_empty() {
-            *name = format!("{name} ({unit})");
-        }
+    pub fn write_rows(
+        &self,
+        layout: &Layout,
+        fill: impl FnOnce(&mut RowWriter) -> io::Result<()>,
+    ) -> Result<(), Error> {
+        self.check_room(layout)?;
+        let write = || {
+            let mut writer = RowWriter::new(self.format, self.open()?, layout.clone())?;
+            fill(&mut writer).and_then(|()| writer.finish())
+        };
+        write().map_err(|error| output_error(self.blame(error)))?;
+        self.finish(&layout.headings(), &layout.about)
     }
-    output.write(&table.headings, |writer| table.rows().try_for_each(|row| writer.row(row[0], &row[1..])))
+
+    pub fn write_table(&self, table: &Table) -> Result<(), Error> {
+        self.open().and_then(|medium| table.write(self.format, medium)).map_err(|it| output_error(self.blame(it)))?;
+        self.finish(&table.headings(), &table.about)
+    }
 }

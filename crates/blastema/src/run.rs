@@ -13,6 +13,7 @@ use rustc_hash::FxHashSet;
 
 use crate::devices::{Attempt, Opened};
 use crate::durable::Keeper;
+use crate::fields::{FieldOutput, Fields};
 use crate::job::Compiled;
 use crate::{Cluster, DeviceRequest, Exchanged, Faults, Job, Summary, finals};
 
@@ -96,6 +97,7 @@ pub(crate) fn announce(
 struct Part<'a> {
     plan: &'a Plan,
     cluster: &'a Cluster,
+    fields: &'a [FieldOutput<'a>],
     began: Instant,
 }
 
@@ -103,6 +105,15 @@ impl Job {
     /// A population in which only some cells fail runs to its end; see [`Summary::failed_cells`]. Of several ranks,
     /// only the leader gets the rows and the whole summary.
     pub fn run(&self, request: DeviceRequest, listener: &mut dyn Listener) -> Result<Summary, Error> {
+        self.run_with_fields(request, &[], listener)
+    }
+
+    pub(crate) fn run_with_fields(
+        &self,
+        request: DeviceRequest,
+        fields: &[FieldOutput],
+        listener: &mut dyn Listener,
+    ) -> Result<Summary, Error> {
         if self.purpose == Purpose::Inspection {
             return Err(Problem::new("a job that was loaded for inspection cannot run").into());
         }
@@ -115,7 +126,7 @@ impl Job {
             let cluster = &request.cluster;
             let mut keeper = Keeper::among(&cluster.ranks, request.checkpoints.as_ref(), || self.identity())?;
             let share = self.own_share(whole, cluster)?;
-            let part = Part { plan: share.as_ref().unwrap_or(whole), cluster, began };
+            let part = Part { plan: share.as_ref().unwrap_or(whole), cluster, fields, began };
             request.on_first_fit(&self.demand(whole, part.plan), |opened, refusals| {
                 self.run_on(opened, &part, refusals, &mut keeper, listener)
             })
@@ -135,7 +146,7 @@ impl Job {
     fn run_on(
         &self,
         Opened { mut device, monitor, stops }: Opened,
-        &Part { plan, cluster, began }: &Part,
+        &Part { plan, cluster, fields, began }: &Part,
         refusals: &Problems,
         keeper: &mut Keeper,
         listener: &mut dyn Listener,
@@ -156,12 +167,14 @@ impl Job {
         };
         let resumed_from = keeper.restore(self.state(&mut simulation)?, listener)?;
         resumed_from.map_or(Ok(()), |step| simulation.skip_to(step)).map_err(|error| self.explain(error))?;
+        let mut fields = Fields::begin(self, fields, &mut simulation)?;
         announce(&info, self.steps, refusals, listener)?;
 
         let setup_s = self.loading_seconds + began.elapsed().as_secs_f64();
         let stepping = Instant::now();
-        self.take_steps(&mut simulation, &stops, keeper, listener)?;
+        self.take_steps(&mut simulation, &stops, keeper, &mut fields, listener)?;
         let stepping_s = stepping.elapsed().as_secs_f64();
+        fields.finish(&mut simulation).map_err(|error| self.explain(error))?;
 
         let timelines = simulation.timelines().map_err(|error| self.explain(error))?;
         let failures = simulation.failures().map_err(|error| self.explain(error))?;
@@ -211,7 +224,7 @@ impl Job {
     pub(crate) fn explain(&self, error: RunError) -> Error {
         match error {
             RunError::Device(error) => Problem::new(error.to_string()).into(),
-            RunError::Output(error) => Error::Listener(error),
+            RunError::Output(error) => crate::files::output_error(error),
             RunError::Ranks(error) => error.into(),
             RunError::NonFinite(failure) => self.describe(&failure).into(),
         }

@@ -3,14 +3,19 @@
 use std::io;
 
 use blastema_checkpoint::Identity;
-use blastema_engine::{Observer, Schedule, Simulation};
+use blastema_engine::{Observer, RunError, Schedule, Simulation};
+use blastema_experiment::Content;
 
 use crate::durable::{Keeper, State, replay_row, row_record};
+use crate::fields::Fields;
 use crate::{Error, Event, Job, Listener};
 
 struct Relay<'a> {
     listener: &'a mut dyn Listener,
     keeper: &'a mut Keeper,
+    fields: &'a mut Fields,
+    /// The step at which this run of the engine ends.
+    until: u64,
     /// The engine passes on only errors of input and output, so a fuller one waits here.
     failure: Option<Error>,
 }
@@ -31,6 +36,10 @@ impl Observer for Relay<'_> {
     fn wants_pause(&mut self) -> bool {
         self.keeper.is_due()
     }
+
+    fn queued(&mut self, simulation: &mut Simulation) -> Result<(), RunError> {
+        self.fields.collect_if_hidden(simulation, self.until)
+    }
 }
 
 impl Job {
@@ -48,6 +57,12 @@ impl Job {
         identity.set("the recorded variables", titles.join(" "));
         let rows = schedule.row_every.map(|every| format!("every {every} steps from step {}", schedule.first_row));
         identity.set("the rows", rows.as_deref().unwrap_or("none"));
+        for (number, recording) in self.study.recordings.iter().enumerate() {
+            let Content::Fields { fields, first, stride } = &recording.content else { continue };
+            let titles = fields.iter().map(|field| field.title.as_str()).collect::<Vec<_>>().join(" ");
+            let frames = format!("{titles} every {stride} steps from step {first}");
+            identity.set(&format!("the fields of output {}", number + 1), frames);
+        }
         Ok(identity)
     }
 
@@ -65,16 +80,17 @@ impl Job {
         simulation: &mut Simulation,
         stops: &[u64],
         keeper: &mut Keeper,
+        fields: &mut Fields,
         listener: &mut dyn Listener,
     ) -> Result<(), Error> {
         keeper.replay(|record| replay_row(record, listener))?;
         loop {
             let step = simulation.step();
             let stop = stops.iter().copied().find(|&stop| stop > step).unwrap_or(u64::MAX);
-            let schedule = Schedule { steps: self.steps.min(stop).min(keeper.next_stop(step)), ..self.schedule() };
-            let mut relay = Relay { listener, keeper, failure: None };
-            let outcome = simulation.run(&schedule, &mut relay);
-            outcome.map_err(|error| relay.failure.unwrap_or_else(|| self.explain(error)))?;
+            self.run_until(self.steps.min(stop).min(keeper.next_stop(step)), simulation, keeper, fields, listener)?;
+            if keeper.is_active() {
+                fields.secure(simulation).map_err(|error| self.explain(error))?;
+            }
 
             let step = simulation.step();
             // A run of no steps has nothing to resume, and its only row would come twice.
@@ -85,5 +101,33 @@ impl Job {
                 return Ok(());
             }
         }
+    }
+
+    /// Stops for each frame on the way. It returns early if a checkpoint is due.
+    fn run_until(
+        &self,
+        end: u64,
+        simulation: &mut Simulation,
+        keeper: &mut Keeper,
+        fields: &mut Fields,
+        listener: &mut dyn Listener,
+    ) -> Result<(), Error> {
+        let mut relay = Relay { listener, keeper, fields, until: end, failure: None };
+        let mut run = |relay: &mut Relay| loop {
+            // The engine would record the row of step 0 twice if it were stopped there.
+            relay.fields.take_if_due(simulation)?;
+            relay.until = end.min(relay.fields.next_step());
+            simulation.run(&Schedule { steps: relay.until, ..self.schedule() }, relay)?;
+            relay.fields.take_if_due(simulation)?;
+            let is_paused = |relay: &Relay| simulation.ranks().broadcast(|| relay.keeper.is_due());
+            if simulation.step() >= end || relay.keeper.is_active() && is_paused(relay)? {
+                return Ok(());
+            }
+        };
+        let outcome: Result<(), RunError> = run(&mut relay);
+        if matches!(outcome, Err(RunError::NonFinite(_))) {
+            relay.fields.salvage(simulation);
+        }
+        outcome.map_err(|error| relay.failure.unwrap_or_else(|| self.explain(error)))
     }
 }

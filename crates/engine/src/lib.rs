@@ -9,6 +9,7 @@
 mod clock;
 mod exact_sum;
 mod exchange;
+mod frames;
 mod results;
 mod simulation;
 mod stepping;
@@ -20,6 +21,7 @@ use blastema_device::DeviceError;
 use blastema_model::Probe;
 pub use clock::step_count;
 pub use exchange::{Cooperation, Traffic, Transfer};
+pub use frames::Shelf;
 pub use results::Statistics;
 pub use simulation::Simulation;
 pub use stepping::{Observer, Schedule};

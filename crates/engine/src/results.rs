@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use blastema_compiler::{ClassPlan, FailureCode, Numbering, Window};
 use blastema_device::hash::{Digest, HashRange, Hasher};
-use blastema_device::{DeviceError, Queue};
+use blastema_device::{DeviceError, Place, Queue};
 use blastema_model::{ClassId, Probe, VariableId};
 use serde::{Deserialize, Serialize};
 
@@ -195,16 +195,32 @@ impl Simulation<'_> {
         variable: VariableId,
         mut receive: impl FnMut(&mut Self, u64, &[f64]) -> Result<(), RunError>,
     ) -> Result<(), RunError> {
+        self.read_out(class, &[variable], |simulation, _, slots, place| {
+            let values = simulation.read(place, 0, slots.end - slots.start)?;
+            receive(simulation, slots.start, &values)
+        })
+    }
+
+    /// Computes variables for the owned instances, a part at a time. `receive` gets a variable's position among them,
+    /// the slots, and the place of the plan at which their values lie until it returns.
+    pub(crate) fn read_out(
+        &mut self,
+        class: ClassId,
+        variables: &[VariableId],
+        mut receive: impl FnMut(&mut Self, usize, Range<u64>, Place) -> Result<(), RunError>,
+    ) -> Result<(), RunError> {
         let plan = self.plan;
-        let (readout, position) = (plan.readouts.iter().filter(|readout| readout.class == class))
-            .find_map(|readout| Some((readout, readout.variables.binary_search(&variable).ok()? as u64)))
-            .ok_or_else(|| DeviceError::Invalid("the plan was not compiled to read that variable".into()))?;
+        let unknown = || DeviceError::Invalid("the plan was not compiled to read that variable".into());
+        let readout = plan.readouts.iter().find(|readout| readout.class == class).ok_or_else(unknown)?;
+        let positions = variables.iter().map(|variable| readout.variables.binary_search(variable));
+        let positions = positions.collect::<Result<Vec<_>, _>>().map_err(|_| unknown())?;
         let chunk = plan.buffer(plan.outputs).spec.length / readout.variables.len() as u64;
         self.perform(&plan.publish, 0)?;
         for (first, count) in chunks(&plan.classes[class.index()].slots.owned, chunk) {
             self.launch(Queue::MAIN, &readout.call, count, 0, Window { first: Some(first), offset: 0, stride: count })?;
-            let values = self.read(plan.outputs.at(0), position * count, count)?;
-            receive(self, first, &values)?;
+            for (variable, &position) in positions.iter().enumerate() {
+                receive(self, variable, first..first + count, plan.outputs.at(position as u64 * count))?;
+            }
         }
         Ok(())
     }

@@ -32,7 +32,7 @@ pub struct Schedule {
     pub survive_failures: bool,
 }
 
-/// Of several ranks, only the leader's is called.
+/// Of several ranks, only the leader's is called, except for [`Self::queued`].
 pub trait Observer {
     /// Receives the plan's probes at one time.
     fn row(&mut self, time: f64, values: &[f64]) -> io::Result<()>;
@@ -43,6 +43,11 @@ pub trait Observer {
     /// Asked between batches. If so, the run returns early, at a step from which it can be continued.
     fn wants_pause(&mut self) -> bool {
         false
+    }
+
+    /// Called on every rank when a batch is queued and before it is awaited, so that a copy can overlap it.
+    fn queued(&mut self, _simulation: &mut Simulation) -> Result<(), RunError> {
+        Ok(())
     }
 }
 
@@ -83,6 +88,7 @@ impl Simulation<'_> {
                     self.record(&mut waiting)?;
                 }
             }
+            observer.queued(self)?;
             self.deliver(std::mem::take(&mut waiting), &columns, schedule, observer)?;
 
             let leads = self.ranks().leads();

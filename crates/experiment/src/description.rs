@@ -79,6 +79,8 @@ pub struct Options {
     pub seed: Option<u64>,
     pub set: Vec<Equation>,
     pub record: Record,
+    /// Further outputs, each with its file.
+    pub more_records: Vec<Record>,
     /// Whether to read every cell's measures at the end.
     pub keep_measures: bool,
     /// Whether to read every cell's states at the end.
@@ -107,7 +109,10 @@ impl Options {
                 interval: record.interval.or(own.interval),
                 from: record.from.or(own.from),
                 sites: record.sites.or(own.sites),
+                file: record.file.or(own.file),
+                as_fields: record.as_fields || own.as_fields,
             },
+            more_records: self.more_records.into_iter().chain(other.more_records).collect(),
         }
     }
 }
@@ -179,6 +184,10 @@ pub struct Record {
     pub from: Option<Given<Amount>>,
     /// Every cell if absent.
     pub sites: Option<Vec<Given<Site>>>,
+    /// A record with a file is made whatever the study's purpose.
+    pub file: Option<Given<PathBuf>>,
+    /// Whether the caller can take [whole fields](crate::Content::Fields) in the place of columns.
+    pub as_fields: bool,
 }
 
 #[derive(Clone, Debug)]

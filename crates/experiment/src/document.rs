@@ -109,13 +109,6 @@ impl<'a> Table<'a> {
         item
     }
 
-    /// Refuses keys that are reserved for features to come, and says whether there were any.
-    pub fn unsupported(&mut self, keys: &[&'static str]) -> bool {
-        let items: Vec<Item> = keys.iter().filter_map(|key| self.optional(key)).collect();
-        items.iter().for_each(|item| item.report("this is not supported yet"));
-        !items.is_empty()
-    }
-
     pub fn report(&self, message: impl Into<String>) {
         self.document.report(self.origin.problem(message));
     }

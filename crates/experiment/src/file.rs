@@ -8,8 +8,8 @@ use crate::document::{Document, Item, Table};
 use crate::measure::measures;
 use crate::pacing::Beats;
 use crate::{
-    ArrayFile, Effect, Electrode, Equation, Experiment, Field, Given, Interval, Layout, Network, Options, Population,
-    Record, Region, Site, Stimulus, Tissue, method_named, precision_named,
+    ArrayFile, Effect, Electrode, Equation, Experiment, Field, Given, Layout, Network, Options, Population, Region,
+    Stimulus, Tissue, method_named, precision_named,
 };
 
 const FORMAT: u64 = 1;
@@ -65,13 +65,7 @@ fn experiment(mut root: Table, folder: &Path) -> Experiment {
     let define = equations(root.optional("define"));
     let stimuli = root.optional("stimulus").map(|item| item.list()).unwrap_or_default();
     let stimuli = stimuli.iter().filter_map(|item| stimulus(item.table()?)).collect();
-    match root.optional("record") {
-        Some(item) if item.is_list() => item.report("several outputs, `[[record]]`, are not supported yet"),
-        item => options.record = item.and_then(|item| item.table()).map(record).unwrap_or_default(),
-    }
-    if !cells_are_known {
-        options.record.sites = None;
-    }
+    options.read_records(root.optional("record"), folder, cells_are_known);
     let network = root.optional("network").and_then(|item| {
         if cells_are_known && !matches!(layout, Layout::Population(_)) {
             item.report("a network joins the cells of a [population]; give that a `size`");
@@ -225,22 +219,4 @@ fn stimulus(mut table: Table) -> Option<Stimulus> {
         None => None,
     };
     Some(Stimulus { start: start?, duration: duration?, period, count, region, variable, effect, strength: strength? })
-}
-
-fn record(mut table: Table) -> Record {
-    let variables = table.optional("variables").and_then(|item| item.each(Item::text)).unwrap_or_default();
-    let interval = table.optional("every").and_then(|item| item.numeric()).map(Interval::Time);
-    let from = table.optional("from").and_then(|item| item.numeric());
-    let point = |item: &Item| Some(item.given(Site::Point(item.each(|value| Some(value.numeric()?.value))?)));
-    let sites = match (table.optional("cells"), table.optional("points")) {
-        (Some(_), Some(points)) => {
-            points.report("give either `cells` or `points`, not both");
-            None
-        }
-        (Some(cells), None) => cells.each(|item| Some(item.given(Site::Cell(item.whole(0)?.value)))),
-        (None, points) => points.and_then(|points| points.each(point)),
-    };
-    table.unsupported(&["file"]);
-    table.finish();
-    Record { variables, interval, from, sites }
 }

@@ -50,7 +50,7 @@ pub use initial::STATE_FORMAT;
 pub use measure::{Kind, Measure, Measured};
 pub use network::Network;
 pub use population::{Entry, Label, Population};
-pub use record::{Column, Recorded};
+pub use record::{Column, Content, Recorded, Recording};
 pub use region::{Region, RegionModel};
 pub use sampling::Law;
 pub use study::{Purpose, Study};

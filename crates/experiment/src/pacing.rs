@@ -34,7 +34,9 @@ impl Beats {
 
         let beats = Self { period: period?, before };
         experiment.options.length.get_or_insert_with(|| beats.time(before.saturating_add(after)));
-        experiment.options.record.from.get_or_insert_with(|| beats.time(before));
+        for record in experiment.options.records_mut() {
+            record.from.get_or_insert_with(|| beats.time(before));
+        }
         let variable = variable?;
         experiment.stimuli_off.push(variable.clone().map(Some));
         let stimulus = Stimulus {

@@ -13,7 +13,8 @@ use crate::population::Members;
 use crate::replicate::{replicate, too_many};
 use crate::stimulus::Pacing;
 use crate::{
-    Column, Equation, Experiment, Field, Formula, Given, Label, Layout, Measure, Measured, Origin, Recorded, Timing,
+    Column, Equation, Experiment, Field, Formula, Given, Label, Layout, Measure, Measured, Origin, Recorded, Recording,
+    Timing,
 };
 
 /// What is wanted of a study.
@@ -36,7 +37,11 @@ pub struct Study {
     pub coupled: bool,
     pub timing: Timing,
     pub recorded: Vec<Recorded>,
+    /// Of all records, in the one stream of rows that [`Self::timing`] describes.
     pub columns: Vec<Column>,
+    pub recordings: Vec<Recording>,
+    /// A tissue's shape, and its spacing in millimetres.
+    pub lattice: Option<(Vec<u64>, f64)>,
     /// Empty unless the options ask to keep them, and so are the saved states.
     pub measures: Vec<Measured>,
     pub labels: Vec<Label>,
@@ -83,7 +88,9 @@ impl Experiment {
         }
         let Some(mut models) = problems.note(self.join_models(&mut model)) else { return Err(problems) };
         let (warnings, files) = (std::mem::take(&mut models.warnings), std::mem::take(&mut models.files));
-        let timing = Timing::of(&model, &self.options, coupled, purpose != Purpose::Inspection, &mut problems);
+        let to_run = purpose != Purpose::Inspection;
+        let mut timing = Timing::of(&model, &self.options, coupled, to_run, &mut problems);
+        let timings = self.options.record_timings(|alone| Timing::of(&model, alone, coupled, to_run, &mut problems));
         model.settings.seed = self.options.seed.or(model.settings.seed);
         if timing.method == Method::Adaptive {
             model.write_out_series();
@@ -130,7 +137,8 @@ impl Experiment {
         if timing.method != Method::Adaptive {
             draft.classes.iter_mut().for_each(Class::sample_past_values);
         }
-        let (recorded, columns) = draft.record(&self.options.record, purpose);
+        let (recorded, columns, recordings) = draft.record(&self.options, &timings, purpose, &mut timing);
+        let lattice = draft.cells.lattice.map(|it| (it.grid.shape[..it.axes].to_vec(), it.spacing));
         let saved = if self.options.keep_state { draft.states() } else { vec![] };
         draft.apply_clamps(&timing);
         let mut measures: Vec<Measured> =
@@ -163,6 +171,8 @@ impl Experiment {
             timing,
             recorded,
             columns,
+            recordings,
+            lattice,
             measures,
             labels,
             saved,

@@ -97,7 +97,7 @@ fn arithmetic(options: &Options, is_adaptive: bool, problems: &mut Problems) -> 
 }
 
 /// The relative error that is forgiven in a ratio of times.
-const ROUNDING: f64 = 1e-12;
+pub(crate) const ROUNDING: f64 = 1e-12;
 
 fn whole_steps(given: &Given<Amount>, unit: &Unit, step: Option<f64>) -> Result<u64, Problem> {
     let every = given.positive(unit)?;

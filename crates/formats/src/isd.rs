@@ -17,6 +17,10 @@ pub fn recognises(bytes: &[u8]) -> bool {
 
 /// Rows follow as little-endian numbers, one for each heading.
 pub fn write_header(output: &mut dyn Write, headings: &[Heading]) -> io::Result<()> {
+    write_commented_header(output, headings, "")
+}
+
+pub fn write_commented_header(output: &mut dyn Write, headings: &[Heading], comment: &str) -> io::Result<()> {
     let size = |size: usize| u32::try_from(size).map(u32::to_le_bytes).map_err(io::Error::other);
     let block = |text: fn(&Heading) -> &String| {
         let entry = |heading| Ok([&size(text(heading).len())?, text(heading).as_bytes()].concat());
@@ -24,8 +28,16 @@ pub fn write_header(output: &mut dyn Write, headings: &[Heading]) -> io::Result<
     };
     let (titles, units) = (block(|heading| &heading.name)?, block(|heading| &heading.unit)?);
     let now = humantime::format_rfc3339_seconds(SystemTime::now().max(SystemTime::UNIX_EPOCH)).to_string();
-    let sizes = [size(headings.len())?, size(0)?, size(titles.len())?, size(units.len())?].concat();
-    output.write_all(&[MAGIC, &[VERSION, 1, 0, 0], now.as_bytes(), &sizes, &titles, &units].concat())
+    let sizes = [size(headings.len())?, size(comment.len())?, size(titles.len())?, size(units.len())?].concat();
+    output
+        .write_all(&[MAGIC, &[VERSION, 1, 0, 0], now.as_bytes(), &sizes, comment.as_bytes(), &titles, &units].concat())
+}
+
+/// `None` unless the bytes begin with an ISD header and its comment.
+pub fn comment(bytes: &[u8]) -> Option<&[u8]> {
+    let (header, rest) = bytes.split_first_chunk::<HEADER_BYTES>().filter(|_| recognises(bytes))?;
+    let size = header[SIZES_AT..].as_chunks().0[1];
+    rest.get(..if header[5] == 1 { u32::from_le_bytes(size) } else { u32::from_be_bytes(size) } as usize)
 }
 
 pub(crate) fn parse(bytes: &[u8]) -> Result<Numbers, String> {

@@ -6,7 +6,7 @@ use blastema_formats::sedml::{Formula, Output, Term};
 use blastema_model::Expr;
 
 use super::tasks::{Results, Run};
-use crate::csv::field;
+use blastema_results::csv_field as field;
 
 /// A column, or one number for all rows.
 enum Values {

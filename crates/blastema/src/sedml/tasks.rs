@@ -284,7 +284,7 @@ fn options(task: &Task, algorithm: &Algorithm, span: Span, titles: &[String]) ->
             variables: titles.iter().map(|title| given(task, title.clone())).collect(),
             interval: Some(Interval::Time(amount(interval))),
             from: Some(amount(span.first_row - span.start)),
-            sites: None,
+            ..Record::default()
         },
         ..Options::default()
     }

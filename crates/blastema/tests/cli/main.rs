@@ -17,6 +17,7 @@ mod random;
 mod ranks;
 mod refusals;
 mod remd;
+mod results;
 mod sbml;
 mod sbml_fixture;
 mod sedml;

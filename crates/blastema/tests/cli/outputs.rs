@@ -49,7 +49,7 @@ fn outputs_are_checked_before_the_run() {
         ("-o a.csv --summary a.csv", "would overwrite another output"),
         ("--summary missing/s.json", "cannot write `missing/s.json`"),
         ("-o .", "it is a folder"),
-        ("-o a.parquet", "not a supported output format"),
+        ("-o a.xlsx", "not a supported output format"),
     ] {
         let run = folder.call(&format!("run e.toml {options}")).exits(1).says(phrase);
         assert!(!run.stderr.contains("running on"));

@@ -48,7 +48,7 @@ fn wrong_experiments_are_refused_by_cause() {
         ("[[stimulus]]\nstart = 0\nduration = 1\nvalue = 1", "give either"),
         ("[[stimulus]]\nstart = 0\nduration = 1\nvariable = 'cell.k'\nrate = 1", "has no rate"),
         ("[[stimulus]]\nstart = 0\nduration = 1\nperiod = 0\nvariable = 'cell.V'\nrate = 1", "greater than 0"),
-        ("[[record]]\nfile = 'a.csv'", "not supported yet"),
+        ("[[record]]\nfile = 'a.xlsx'", "not a supported output format"),
         ("[record]\nfrom = 2", "after the end"),
         ("[record]\nevery = 0.6", "0.5 or 0.75 would work"),
         ("[population]\nsize = 1e6", "3000000 columns"),

@@ -2,6 +2,7 @@
 
 mod deferring;
 mod failures;
+mod frames;
 mod methods;
 mod random_expressions;
 mod random_networks;

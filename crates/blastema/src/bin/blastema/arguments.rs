@@ -32,11 +32,11 @@ pub enum Command {
         #[command(flatten)]
         sweeping: Sweeping,
     },
-    /// Convert a table of numbers between CSV and ISD
+    /// Convert traces or measures between CSV, Parquet, Zarr, VTK and ISD
     Convert {
-        /// CSV or ISD
+        /// A result in any of those formats
         input: PathBuf,
-        /// A .csv or .isd file [default: CSV on standard output]
+        /// A .csv, .parquet, .zarr, .pvd or .isd file [default: CSV on standard output]
         output: Option<PathBuf>,
         /// Leave out the units, which CSV gives as `name (unit)`
         #[arg(long)]
@@ -132,7 +132,7 @@ pub struct Execution {
     /// Threads on the CPU [default: all cores]
     #[arg(long, value_name = "N", value_parser = thread_count)]
     threads: Option<NonZeroUsize>,
-    /// The .csv or .isd file for the traces, or - [default: standard output, unless there is a --summary]
+    /// The .csv, .parquet, .zarr, .pvd or .isd file for the traces, or - [default: standard output, unless there is a --summary]
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
     /// A JSON file for the device, times, digest and final values, or -
@@ -144,7 +144,7 @@ pub struct Execution {
 
 #[derive(Args)]
 pub struct Tables {
-    /// A CSV file with a row of the experiment's measures for each cell, or -; traces are then written only with -o
+    /// A file, in any format of -o, with a row of the experiment's measures for each cell, or -; traces are then written only with -o
     #[arg(long, value_name = "FILE")]
     measures: Option<PathBuf>,
     /// A CSV file for the final state, which an experiment can name as `initial`, or -; traces likewise
@@ -211,6 +211,7 @@ impl Execution {
 
     pub fn outputs(&self) -> Outputs {
         let traces = self.output.as_deref().map(output).or(self.summary.is_none().then_some(Output::Standard));
-        Outputs { traces, summary: self.summary.as_deref().map(output), ..Outputs::default() }
+        let summary = self.summary.as_deref().map(output);
+        Outputs { traces, traces_by_default: self.output.is_none(), summary, ..Outputs::default() }
     }
 }
