@@ -9,10 +9,12 @@ mod discovery;
 mod fault;
 pub mod foreign;
 mod link;
+mod outlet;
 mod process;
 pub mod protocol;
 mod server;
 mod tls;
+mod watch;
 pub mod wire;
 pub mod worker;
 

@@ -1,9 +1,10 @@
 //! A client's end of a connection to one worker.
 //!
 //! One thread writes and another reads, so sending never waits, whatever state the worker is in. Calls that pile up
-//! while the writer is busy leave in one piece.
+//! while the writer is busy leave in one piece. The first few small ones to an idle worker are written at once, since
+//! the connection is sure to have room for them.
 
-use std::io::{self, BufReader, BufWriter, Read, Write};
+use std::io::{self, BufReader, Read, Write};
 use std::net::{Shutdown, SocketAddr, TcpStream};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::sync::{Arc, OnceLock};
@@ -14,14 +15,19 @@ use blastema_device::{DeviceError, DeviceInfo, Result};
 use rustls::ClientConnection;
 
 use crate::credentials::SERVER_NAME;
+use crate::outlet::Outlet;
 use crate::process::WorkerProcess;
 use crate::protocol::{self, Admission, Call, ChunkId, HEARTBEAT, Hello, Reply, Request, Setup, WorkerRequest, greet};
+use crate::watch::{Watch, Watched};
 use crate::wire::{self, FRAME_LIMIT, Frame, HANDSHAKE_LIMIT, WireError};
 use crate::{ClientCredentials, WorkerCommand, tls};
 
 const CONNECTING_TIME: Duration = Duration::from_secs(5);
 /// For a driver to start and a few small kernels to compile.
 const OPENING_TIME: Duration = Duration::from_secs(120);
+/// How many calls of what size fit the least buffer that a system gives a connection.
+const DIRECT_CALLS: usize = 4;
+const DIRECT_BYTES: usize = 2 << 10;
 
 /// What a worker says to a call that asks something.
 pub type Answer = Result<Vec<u8>>;
@@ -53,7 +59,12 @@ enum End {
 pub struct Link {
     info: DeviceInfo,
     place: String,
+    outlet: Arc<Outlet>,
     outbox: Sender<Frame>,
+    /// The calls since the last that is answered, and how many more may be written without the thread.
+    unanswered: usize,
+    direct_calls: usize,
+    watch: Watch,
     answers: Receiver<Answer>,
     chunks: Receiver<Chunk>,
     loss: Arc<OnceLock<Loss>>,
@@ -69,12 +80,13 @@ impl Link {
         let failed = |error: WireError| {
             DeviceError::Unavailable(format!("cannot start a worker with {}: {error}", command.program.display()))
         };
+        let watch = Watch::new(request.foreign);
         let (process, socket) = Setup { request, memory_limit: None }.start(command, silence).map_err(failed)?;
         let writer = socket.try_clone().map_err(|error| failed(error.into()))?;
-        let mut reader = BufReader::new(socket);
+        let mut reader = BufReader::new(Watched(socket, watch));
         let info = await_device(&mut reader).map_err(failed)??;
         let place = format!("process {}", process.id());
-        Ok(Self::begin(info, place, End::Process(process), reader, writer, silence))
+        Ok(Self::begin(info, place, End::Process(process), (reader, writer), silence, watch))
     }
 
     /// Asks the server called `name`, at the first of `addresses` that answers, for a worker.
@@ -86,6 +98,7 @@ impl Link {
         silence: Duration,
     ) -> Result<Self> {
         let unavailable = |cause: String| DeviceError::Unavailable(format!("cannot use the server {name}: {cause}"));
+        let watch = Watch::new(request.foreign);
         let attempt = || -> std::result::Result<Result<Self>, WireError> {
             let socket = reach(addresses)?;
             let name_in_certificate = SERVER_NAME.try_into().expect("a valid name");
@@ -100,8 +113,9 @@ impl Link {
             };
             let info = await_device(&mut reader)?;
             reader.settle(silence)?;
+            reader.watch = watch;
             let end = End::Server { socket, identity };
-            Ok(info.map(|info| Self::begin(info, name.to_owned(), end, reader, writer, silence)))
+            Ok(info.map(|info| Self::begin(info, name.to_owned(), end, (reader, writer), silence, watch)))
         };
         match attempt() {
             Ok(link) => link.map_err(|error| unavailable(error.to_string())),
@@ -116,13 +130,14 @@ impl Link {
         info: DeviceInfo,
         place: String,
         end: End,
-        mut reader: impl Read + Send + 'static,
-        writer: impl Write + Send + 'static,
+        (mut reader, writer): (impl Read + Send + 'static, impl Write + Send + 'static),
         silence: Duration,
+        watch: Watch,
     ) -> Self {
-        let (outbox, frames) = mpsc::channel();
+        let ((outbox, frames), outlet) = (mpsc::channel(), Arc::new(Outlet::new(writer)));
+        let shared = outlet.clone();
         // When writing fails, the reader finds out why.
-        thread::spawn(move || write_calls(&frames, writer));
+        thread::spawn(move || write_calls(&frames, &shared));
 
         let ((answered, answers), (drained, chunks)) = (mpsc::channel(), mpsc::channel());
         let loss = Arc::new(OnceLock::new());
@@ -136,7 +151,22 @@ impl Link {
                 error => Loss::Garbled(error.to_string()),
             });
         });
-        Self { info, place, outbox, answers, chunks, loss, owed: 0, unwanted: 0, end }
+        let (unanswered, direct_calls, owed, unwanted) = (0, 0, 0, 0);
+        Self {
+            info,
+            place,
+            outlet,
+            outbox,
+            unanswered,
+            direct_calls,
+            watch,
+            answers,
+            chunks,
+            loss,
+            owed,
+            unwanted,
+            end,
+        }
     }
 
     pub fn info(&self) -> &DeviceInfo {
@@ -163,7 +193,11 @@ impl Link {
     /// Queues a call. If the link is lost, that shows when an answer is due.
     pub fn send(&mut self, call: &Call) {
         self.owed += usize::from(call.is_answered());
-        let _ = self.outbox.send(call.frame().clone());
+        self.unanswered = if call.is_answered() { 0 } else { self.unanswered + 1 };
+        // Heartbeats fill the connection to a worker that has long been silent.
+        let has_room = self.direct_calls > 0 && call.bytes() <= DIRECT_BYTES && self.loss().is_none();
+        self.direct_calls = if has_room { self.direct_calls - 1 } else { 0 };
+        self.outlet.send(call.frame().clone(), has_room, |frame| drop(self.outbox.send(frame)));
     }
 
     /// Passes over the answers to everything sent so far.
@@ -173,23 +207,27 @@ impl Link {
 
     /// The next answer, if it comes within `patience`.
     pub fn answer(&mut self, patience: Duration) -> std::result::Result<Option<Answer>, Loss> {
-        while let Some(answer) = self.wait(&self.answers, patience)? {
+        loop {
+            let received = self.watch.receive(&self.answers, patience);
+            let Some(answer) = self.outcome(received)? else { return Ok(None) };
             self.owed = self.owed.saturating_sub(1);
+            if (self.owed, self.unanswered) == (0, 0) {
+                self.direct_calls = DIRECT_CALLS;
+            }
             if self.unwanted == 0 {
                 return Ok(Some(answer));
             }
             self.unwanted -= 1;
         }
-        Ok(None)
     }
 
     /// The next piece of a snapshot, if it comes within `patience`.
     pub fn chunk(&self, patience: Duration) -> std::result::Result<Option<Chunk>, Loss> {
-        self.wait(&self.chunks, patience)
+        self.outcome(self.chunks.recv_timeout(patience))
     }
 
-    fn wait<T>(&self, channel: &Receiver<T>, patience: Duration) -> std::result::Result<Option<T>, Loss> {
-        match channel.recv_timeout(patience) {
+    fn outcome<T>(&self, received: std::result::Result<T, RecvTimeoutError>) -> std::result::Result<Option<T>, Loss> {
+        match received {
             Ok(item) => Ok(Some(item)),
             Err(RecvTimeoutError::Timeout) => Ok(None),
             Err(RecvTimeoutError::Disconnected) => Err(self.loss().cloned().unwrap_or(Loss::Closed)),
@@ -237,15 +275,15 @@ fn await_device(reader: &mut impl Read) -> std::result::Result<Result<DeviceInfo
     }
 }
 
-fn write_calls(frames: &Receiver<Frame>, writer: impl Write) -> io::Result<()> {
-    let mut writer = BufWriter::with_capacity(64 << 10, writer);
+fn write_calls(frames: &Receiver<Frame>, outlet: &Outlet) -> io::Result<()> {
     loop {
-        match frames.recv_timeout(HEARTBEAT) {
-            Ok(frame) => frame.write(&mut writer)?,
-            Err(RecvTimeoutError::Timeout) => Frame::new(&Request::Heartbeat).write(&mut writer)?,
+        let (received, mut writer) = (frames.recv_timeout(HEARTBEAT), outlet.writer());
+        match received {
+            Ok(frame) => outlet.write_queued(&frame, &mut writer)?,
+            Err(RecvTimeoutError::Timeout) => Frame::new(&Request::Heartbeat).write(&mut *writer)?,
             Err(RecvTimeoutError::Disconnected) => return Ok(()),
         }
-        frames.try_iter().try_for_each(|frame| frame.write(&mut writer))?;
+        frames.try_iter().try_for_each(|frame| outlet.write_queued(&frame, &mut writer))?;
         writer.flush()?;
     }
 }

@@ -7,7 +7,6 @@ use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
-use std::sync::mpsc;
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -25,7 +24,6 @@ pub struct WorkerCommand {
 
 pub(crate) struct WorkerProcess {
     child: Child,
-    _parent_thread: mpsc::Sender<()>,
 }
 
 impl WorkerProcess {
@@ -35,19 +33,7 @@ impl WorkerProcess {
         let mut command = Command::new(&worker.program);
         // In a group of its own it is spared Ctrl-C, after which the run still needs it to save its state.
         command.args(&worker.arguments).stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).process_group(0);
-
-        // The worker asks to be killed when its parent dies, and for Linux the parent is the starting *thread*.
-        let (started, child) = mpsc::channel();
-        let (_parent_thread, released) = mpsc::channel();
-        thread::Builder::new().name("worker-parent".into()).spawn(move || {
-            let child = command.spawn();
-            drop(command);
-            if started.send(child).is_ok() {
-                let _ = released.recv();
-            }
-        })?;
-        let child = child.recv().map_err(io::Error::other)??;
-        Ok((Self { child, _parent_thread }, ours))
+        Ok((Self { child: command.spawn()? }, ours))
     }
 
     pub fn id(&self) -> u32 {

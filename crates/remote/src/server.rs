@@ -18,6 +18,7 @@ use subtle::ConstantTimeEq;
 use crate::credentials::random_hex;
 use crate::process::WorkerProcess;
 use crate::protocol::{Admission, Hello, Setup, greet};
+use crate::watch::{Watch, Watched};
 use crate::wire::{self, HANDSHAKE_LIMIT, WireError};
 use crate::{Log, ServerCredentials, WorkerCommand, discovery, tls};
 
@@ -149,7 +150,8 @@ impl Shared {
         let tls = ServerConnection::new(options.credentials.tls.clone()).map_err(io::Error::other)?;
         let (mut reader, mut writer) = tls::handshake(socket, tls)?;
         greet(&mut reader, &mut writer)?;
-        let (hello, _) = wire::receive(&mut reader, HANDSHAKE_LIMIT)?;
+        let (hello, _) = wire::receive::<Hello>(&mut reader, HANDSHAKE_LIMIT)?;
+        let watch = Watch::new(hello.request.foreign);
         let (_seat, process, worker) = match self.admit(hello) {
             Ok(admitted) => admitted,
             Err(reason) => {
@@ -160,6 +162,7 @@ impl Shared {
         drop(stranger);
         wire::send(&mut writer, &Admission::Admitted { identity: self.identity.clone() })?;
         reader.settle(options.idle_limit)?;
+        reader.watch = watch;
         socket.set_write_timeout(Some(options.idle_limit))?;
         (options.log)(&format!("{peer} has worker process {}", process.id()));
 
@@ -170,7 +173,7 @@ impl Shared {
             let _ = socket.shutdown(Shutdown::Read);
         };
         thread::scope(|scope| {
-            scope.spawn(|| hang_up(relay(&worker, writer)));
+            scope.spawn(|| hang_up(relay(Watched(&worker, watch), writer)));
             hang_up(relay(reader, &worker));
         });
         (options.log)(&format!("{peer} is done with worker process {}", process.id()));

@@ -11,6 +11,8 @@ use std::time::{Duration, Instant};
 
 use rustls::Connection;
 
+use crate::watch::Watch;
+
 /// For the whole handshake, however slowly a peer trickles it.
 const HANDSHAKE_TIME: Duration = Duration::from_secs(10);
 const BUFFER_BYTES: usize = 256 << 10;
@@ -31,6 +33,7 @@ pub struct Reader {
     received: Box<[u8]>,
     undecrypted: Range<usize>,
     deadline: Option<Instant>,
+    pub watch: Watch,
 }
 
 pub struct Writer {
@@ -46,7 +49,7 @@ pub fn handshake(socket: &TcpStream, tls: impl Into<Connection>) -> io::Result<(
     tls.set_buffer_limit(None);
     let shared = Arc::new(Shared { tls: Mutex::new(tls), socket: socket.try_clone()? });
     let (received, deadline) = (vec![0; BUFFER_BYTES].into(), Some(Instant::now() + HANDSHAKE_TIME));
-    let mut reader = Reader { shared: shared.clone(), received, undecrypted: 0..0, deadline };
+    let mut reader = Reader { shared: shared.clone(), received, undecrypted: 0..0, deadline, watch: Watch::default() };
     let mut writer = Writer { shared, encrypted: vec![] };
     writer.flush()?;
     while reader.shared.tls().is_handshaking() {
@@ -66,13 +69,13 @@ impl Reader {
     }
 
     fn decrypt_more(&mut self) -> io::Result<()> {
-        let mut socket = &self.shared.socket;
+        let socket = &self.shared.socket;
         if self.undecrypted.is_empty() {
             if let Some(deadline) = self.deadline {
                 let left = deadline.checked_duration_since(Instant::now()).filter(|left| !left.is_zero());
                 socket.set_read_timeout(Some(left.ok_or(io::ErrorKind::TimedOut)?))?;
             }
-            match socket.read(&mut self.received) {
+            match self.watch.read(socket, &mut self.received) {
                 Ok(0) => return Err(io::ErrorKind::UnexpectedEof.into()),
                 Ok(count) => self.undecrypted = 0..count,
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => return Ok(()),

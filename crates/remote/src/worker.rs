@@ -1,7 +1,7 @@
 //! The process that runs one client's calls on one real device.
 //!
 //! One thread reads requests, one writes replies and heartbeats, and one drives the device. The process ends, at
-//! once and whatever the device is doing, when its connection or its parent does.
+//! once and whatever the device is doing, when its connection does, and takes any compiler that it started with it.
 
 mod outbox;
 mod sabotage;
@@ -17,12 +17,13 @@ use std::thread;
 use std::time::Duration;
 
 use blastema_device::Result;
-use rustix::process::{Signal, getpid, kill_process};
+use rustix::process::{Signal, getpid, kill_process, kill_process_group};
 
 use self::outbox::Outbox;
 use self::session::Session;
 use crate::foreign::Hardware;
 use crate::protocol::{Reply, Request, Setup, WorkerRequest, greet};
+use crate::watch::{Watch, Watched};
 use crate::wire::{self, FRAME_LIMIT, HANDSHAKE_LIMIT, WireError};
 
 /// Requests that are read ahead of the device.
@@ -41,8 +42,8 @@ pub fn run<Opened: Into<Hardware>>(
     socket.local_addr().map_err(|_| io::Error::other("a worker is started by a run or a server, not by hand"))?;
     #[cfg(target_os = "linux")]
     {
-        // This ends even a stopped worker. Had the parent died already, the greeting would fail.
-        rustix::process::set_parent_process_death_signal(Some(Signal::KILL)).map_err(io::Error::from)?;
+        // So that even a stopped worker finds its connection closed. SIGKILL would leave its compiler running.
+        rustix::process::set_parent_process_death_signal(Some(Signal::CONT)).map_err(io::Error::from)?;
         rustix::thread::set_no_new_privs(true).map_err(io::Error::from)?;
     }
     // Batch systems signal every process of a job. The run needs its workers to save a checkpoint then.
@@ -52,10 +53,10 @@ pub fn run<Opened: Into<Hardware>>(
     greet(&mut &socket, &mut &socket)?;
     let (setup, _) = wire::receive::<Setup>(&mut &socket, HANDSHAKE_LIMIT)?;
 
-    let outbox = Outbox::start(socket.try_clone()?);
+    let (outbox, watch) = (Outbox::start(socket.try_clone()?), Watch::new(setup.request.foreign));
     let (received, requests) = mpsc::sync_channel(READ_AHEAD);
     thread::spawn(move || {
-        let mut reader = BufReader::with_capacity(64 << 10, socket);
+        let mut reader = BufReader::with_capacity(64 << 10, Watched(socket, watch));
         while let Ok(message) = wire::receive(&mut reader, FRAME_LIMIT) {
             if message.0 != Request::Heartbeat && received.send(message).is_err() {
                 break;
@@ -68,7 +69,7 @@ pub fn run<Opened: Into<Hardware>>(
         let session = open(&setup.request).and_then(|device| Session::new(device.into(), &setup, outbox.clone()));
         outbox.send(&Reply::Opened(session.as_ref().map(Session::info).map_err(Clone::clone)), vec![]);
         match session {
-            Ok(session) => serve(session, &requests),
+            Ok(session) => serve(session, &requests, watch),
             // The client hangs up when it has read the error.
             Err(_) => requests.iter().for_each(drop),
         }
@@ -80,9 +81,9 @@ pub fn run<Opened: Into<Hardware>>(
     })
 }
 
-fn serve(mut session: Session, requests: &Receiver<(Request, Vec<u8>)>) {
+fn serve(mut session: Session, requests: &Receiver<(Request, Vec<u8>)>, mut watch: Watch) {
     loop {
-        match requests.recv_timeout(if session.is_draining() { IDLE } else { Duration::MAX }) {
+        match watch.receive(requests, if session.is_draining() { IDLE } else { Duration::MAX }) {
             Ok((request, payload)) => session.handle(request, payload),
             Err(RecvTimeoutError::Timeout) => session.drain(),
             Err(RecvTimeoutError::Disconnected) => return,
@@ -92,6 +93,7 @@ fn serve(mut session: Session, requests: &Receiver<(Request, Vec<u8>)>) {
 
 /// Skips exit handlers, which may wait for a device that is busy or broken.
 fn end_process() -> ! {
-    let _ = kill_process(getpid(), Signal::KILL);
+    // There is a group with this id only if the worker was started in one of its own.
+    let _ = kill_process_group(getpid(), Signal::KILL).or_else(|_| kill_process(getpid(), Signal::KILL));
     std::process::abort()
 }

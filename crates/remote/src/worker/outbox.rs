@@ -1,12 +1,12 @@
 //! The thread that writes a worker's replies and heartbeats.
 
-use std::io::{self, BufWriter, Write};
+use std::io::{self, Write};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender};
 use std::thread;
 
 use super::end_process;
+use crate::outlet::Outlet;
 use crate::protocol::{HEARTBEAT, Reply};
 use crate::wire::Frame;
 
@@ -14,6 +14,8 @@ use crate::wire::Frame;
 const CAPACITY: usize = 16;
 /// Chunks of a snapshot may take this much of it. An answer can be held up by as many.
 const CHUNK_CAPACITY: usize = 4;
+/// A reply of up to this size is written sooner than the thread could be woken.
+const DIRECT_BYTES: usize = 16 << 10;
 
 enum Item {
     Frame(Frame),
@@ -24,15 +26,15 @@ enum Item {
 #[derive(Clone)]
 pub struct Outbox {
     items: SyncSender<Item>,
-    unsent: Arc<AtomicUsize>,
+    outlet: Arc<Outlet>,
 }
 
 impl Outbox {
     pub fn start(writer: impl Write + Send + 'static) -> Self {
-        let ((items, queue), unsent) = (mpsc::sync_channel(CAPACITY), Arc::new(AtomicUsize::new(0)));
-        let outbox = Self { items, unsent: unsent.clone() };
+        let ((items, queue), outlet) = (mpsc::sync_channel(CAPACITY), Arc::new(Outlet::new(writer)));
+        let outbox = Self { items, outlet: outlet.clone() };
         thread::spawn(move || {
-            if write_replies(&queue, &unsent, BufWriter::new(writer)).is_err() {
+            if write_replies(&queue, &outlet).is_err() {
                 end_process();
             }
         });
@@ -40,12 +42,12 @@ impl Outbox {
     }
 
     pub fn send(&self, reply: &Reply, payload: Vec<u8>) {
-        self.unsent.fetch_add(1, Ordering::Relaxed);
-        let _ = self.items.send(Item::Frame(Frame::with_payload(reply, Some(payload.into()))));
+        let (is_small, frame) = (payload.len() <= DIRECT_BYTES, Frame::with_payload(reply, Some(payload.into())));
+        self.outlet.send(frame, is_small, |frame| drop(self.items.send(Item::Frame(frame))));
     }
 
     pub fn has_room_for_chunk(&self) -> bool {
-        self.unsent.load(Ordering::Relaxed) < CHUNK_CAPACITY
+        self.outlet.queued() < CHUNK_CAPACITY
     }
 
     pub fn truncate(&self) {
@@ -53,13 +55,11 @@ impl Outbox {
     }
 }
 
-fn write_replies(queue: &Receiver<Item>, unsent: &AtomicUsize, mut writer: impl Write) -> io::Result<()> {
+fn write_replies(queue: &Receiver<Item>, outlet: &Outlet) -> io::Result<()> {
     loop {
-        match queue.recv_timeout(HEARTBEAT) {
-            Ok(Item::Frame(frame)) => {
-                frame.write(&mut writer)?;
-                unsent.fetch_sub(1, Ordering::Relaxed);
-            }
+        let (received, mut writer) = (queue.recv_timeout(HEARTBEAT), outlet.writer());
+        match received {
+            Ok(Item::Frame(frame)) => outlet.write_queued(&frame, &mut writer)?,
             Ok(Item::Truncation) => {
                 let mut bytes = vec![];
                 Frame::with_payload(&Reply::Answer(Ok(())), Some(vec![0; 64].into())).write(&mut bytes)?;
@@ -67,7 +67,7 @@ fn write_replies(queue: &Receiver<Item>, unsent: &AtomicUsize, mut writer: impl 
                 writer.flush()?;
                 end_process();
             }
-            Err(RecvTimeoutError::Timeout) => Frame::new(&Reply::Heartbeat).write(&mut writer)?,
+            Err(RecvTimeoutError::Timeout) => Frame::new(&Reply::Heartbeat).write(&mut *writer)?,
             Err(RecvTimeoutError::Disconnected) => return Ok(()),
         }
         writer.flush()?;
