@@ -7,8 +7,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use blastema_device::{
-    BufferId, BufferSpec, Device, DeviceError, DeviceInfo, KernelId, Launch, Place, Queue, Result, Signature,
-    check_copy, check_load,
+    BufferId, BufferSpec, Device, DeviceError, DeviceInfo, DeviceKind, KernelId, Launch, Place, Queue, Result,
+    Signature, check_copy, check_load,
 };
 use blastema_kernel::Kernel;
 use blastema_remote::protocol::{Call, Request, TRANSFER_BYTES, check_ids, module_parts};
@@ -32,6 +32,7 @@ pub struct VirtualDevice {
     signatures: BTreeMap<KernelId, Signature>,
     /// Latest first.
     injections: Vec<Injection>,
+    has_stepped: bool,
     log_limit: usize,
     /// What ended the run. Every later call gives it again.
     failure: Option<DeviceError>,
@@ -42,12 +43,13 @@ impl VirtualDevice {
     pub fn open(options: &Options) -> Result<Self> {
         let group = Group::start(options, Events { log: options.log.clone(), monitor: Monitor::default(), step: 0 })?;
         Ok(Self {
-            info: describe(&group),
+            info: describe(&group, options),
             group,
             checkpoints: Checkpoints::new(options),
             objects: Objects::default(),
             signatures: BTreeMap::new(),
             injections: options.injections_latest_first(),
+            has_stepped: false,
             log_limit: options.log_limit,
             failure: None,
         })
@@ -115,15 +117,32 @@ impl VirtualDevice {
     }
 }
 
-fn describe(group: &Group) -> DeviceInfo {
+fn describe(group: &Group, options: &Options) -> DeviceInfo {
     let first = group.members[0].link.info();
     let mut detail = first.detail.clone();
     let unlike = group.members.iter().filter(|member| !member.is_like(&group.members[0]));
     unlike.for_each(|member| detail += &format!(", checked by {}", member.link.info()));
     detail += &format!("; virtual, redundancy {}, spares {}", group.members.len(), group.pool.spares.len());
-    let free_bytes =
-        group.members.iter().chain(&group.pool.spares).filter_map(|member| member.link.info().free_bytes).min();
-    DeviceInfo { kind: first.kind, detail, free_bytes }
+    DeviceInfo { kind: first.kind, detail, free_bytes: room(group, options) }
+}
+
+/// How much each worker can hold. Child processes share a card, or this machine's memory.
+fn room(group: &Group, options: &Options) -> Option<u64> {
+    let links = group.members.iter().chain(&group.pool.spares).map(|member| &member.link);
+    let memories = links.zip(options.workers.iter().chain(&options.spares)).map(|(link, endpoint)| {
+        let device = endpoint.device.as_ref().unwrap_or(&options.device);
+        let number = device.split_once(':').map_or("0", |(_, number)| number);
+        let card = (link.info().kind == DeviceKind::Gpu).then_some(number);
+        (endpoint.server.is_none().then_some(card), link.info().free_bytes)
+    });
+    let memories: Vec<_> = memories.collect();
+    let share = |&(memory, free_bytes): &(Option<Option<&str>>, Option<u64>)| {
+        let Some(card) = memory else { return free_bytes };
+        // A spare holds nothing until it replaces a worker, and this process keeps a checkpoint.
+        let holders = memories.iter().filter(|other| other.0 == memory).count().min(group.members.len());
+        Some(free_bytes? / (holders + usize::from(card.is_none())) as u64)
+    };
+    memories.iter().filter_map(share).min()
 }
 
 impl Device for VirtualDevice {
@@ -192,6 +211,7 @@ impl Device for VirtualDevice {
         launch
             .check(self.signatures.get(&launch.kernel).ok_or_else(|| launch.kernel.unknown())?, |id| self.spec(id))?;
         if !launch.steps.is_empty() {
+            self.has_stepped = true;
             self.inject_up_to(launch.steps.start)?;
         }
         self.tell(Call::new(&Request::Launch(launch.clone())))
@@ -199,6 +219,10 @@ impl Device for VirtualDevice {
 
     fn mark(&mut self, step: u64) -> Result<()> {
         self.group.events.step = step;
+        if step > 0 && !self.has_stepped {
+            // The run is resumed, and its state has been through the earlier faults.
+            self.injections.retain(|injection| injection.step > step);
+        }
         self.inject_up_to(step)?;
         self.attempt(|device| device.checkpoints.at_mark(step, &mut device.group, &device.objects))?
     }

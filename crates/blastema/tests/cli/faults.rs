@@ -65,6 +65,40 @@ fn a_cpu_replaces_another_kind_of_worker() {
     assert_eq!((folder.summary()["digest"].to_string(), folder.read("out.csv")), clean);
 }
 
+#[test]
+fn a_resumed_run_has_only_the_faults_that_were_still_to_come() {
+    let (folder, flips) = (sheet(), "--inject flip@50 --inject flip@100 --inject flip@250");
+    let (expected, _) = folder.result(flips);
+    let saving = format!("{flips} --checkpoint saved --checkpoint-every 100");
+    folder.attempt(&format!("{saving} --inject kill@150")).exits(1);
+    assert_eq!(folder.result(&format!("{saving} --resume")).0, expected);
+    assert_eq!(folder.summary()["resumed_from"], 100);
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_workers_compiler_ends_with_a_killed_run() {
+    use std::os::unix::fs::PermissionsExt;
+    use std::time::Duration;
+
+    let folder = sheet();
+    folder.write("cc", "#!/bin/sh\necho $$ > new; mv new id; exec sleep 100");
+    std::fs::set_permissions(folder.path("cc"), PermissionsExt::from_mode(0o755)).unwrap();
+    let mut command = folder.command("run e.toml --device cpu --redundancy 1 -o out.csv");
+    let mut run = command.env("CC", folder.path("cc")).spawn().unwrap();
+    let soon = |holds: &dyn Fn() -> bool| {
+        (0..5000).any(|_| {
+            std::thread::sleep(Duration::from_millis(10));
+            holds()
+        })
+    };
+    let has_started = soon(&|| folder.path("id").exists());
+    run.kill().and_then(|()| run.wait()).unwrap();
+    assert!(has_started);
+    let status = format!("/proc/{}/stat", folder.read("id").trim());
+    assert!(soon(&|| std::fs::read_to_string(&status).map_or(true, |status| status.contains(") Z "))));
+}
+
 struct Server(Child, BufReader<ChildStderr>);
 
 impl Drop for Server {

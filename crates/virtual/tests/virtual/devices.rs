@@ -12,6 +12,7 @@ use crate::workload::{HIDDEN, STEP};
 
 /// How long the `slow` device takes to load the workload, and for its first step.
 pub const SLOWNESS: Duration = Duration::from_secs(3);
+pub const GPU_BYTES: u64 = 6 << 30;
 
 pub fn open(name: &str) -> Result<Box<dyn Device>> {
     match name {
@@ -50,7 +51,7 @@ impl Quirky {
 
 impl Device for Quirky {
     fn info(&self) -> DeviceInfo {
-        DeviceInfo { kind: DeviceKind::Gpu, detail: self.name.clone(), free_bytes: None }
+        DeviceInfo { kind: DeviceKind::Gpu, detail: self.name.clone(), free_bytes: Some(GPU_BYTES) }
     }
 
     fn allocate(&mut self, id: BufferId, spec: BufferSpec) -> Result<()> {

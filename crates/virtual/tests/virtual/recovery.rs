@@ -9,7 +9,7 @@ use blastema_remote::Moment;
 use blastema_remote::protocol::{CHUNK_ELEMENTS, TRANSFER_BYTES};
 use blastema_virtual::{Endpoint, Injection, Options, VirtualDevice};
 
-use crate::devices::SLOWNESS;
+use crate::devices::{GPU_BYTES, SLOWNESS};
 use crate::support::{SHORT_SILENCE, local, run};
 use crate::workload::{self, CELLS, HIDDEN, RATES, STEP, cell, expected, kernels, spec};
 
@@ -219,6 +219,10 @@ fn only_changed_chunks_are_fetched_and_all_are_restored() {
     let mut values: Vec<f64> = (0..length).map(|index| index as f64).collect();
     device.allocate(id, spec(length, BufferRole::State)).unwrap();
     device.write(Queue::MAIN, id.at(0), bytemuck::cast_slice(&values)).unwrap();
+    let buffers = vec![BufferId(10), BufferId(11), BufferId(12)];
+    buffers.iter().for_each(|&id| device.allocate(id, spec(1, BufferRole::Scratch)).unwrap());
+    device.load(STEP, &kernels()).unwrap();
+    device.launch(Queue::MAIN, &Launch { kernel: STEP, items: 1, buffers, arguments: vec![], steps: 0..6 }).unwrap();
     for step in 0..=6 {
         if step == 3 {
             for element in [CHUNK_ELEMENTS + 5, length - 1] {
@@ -244,13 +248,23 @@ fn the_callers_mistakes_are_not_faults() {
     assert!(matches!(huge, Err(DeviceError::OutOfMemory { .. })));
     device.load(STEP, &kernels()).unwrap();
     // Only running it shows that this launch leaves its buffers.
-    let launch = Launch { kernel: STEP, items: CELLS + 1, buffers, arguments: vec![], steps: 0..0 };
+    let launch = Launch { kernel: STEP, items: CELLS + 1, buffers, arguments: vec![], steps: 0..1 };
     device.launch(Queue::MAIN, &launch).unwrap();
     assert!(matches!(device.finish(), Err(DeviceError::Invalid(_))));
     assert_eq!(device.monitor().counts().detected, 0);
     // A spare must replay the mistake too.
     device.mark(1).and_then(|()| device.finish()).unwrap();
     assert_eq!(device.monitor().counts().migrations, 1);
+}
+
+#[test]
+fn local_workers_divide_the_memory_that_they_share() {
+    let room = |workers, spares| {
+        let options = Options { workers: on(workers), spares: on(spares), ..local(1, 0, []) };
+        VirtualDevice::open(&options).unwrap().info().free_bytes
+    };
+    assert_eq!(room("gpu", "gpu gpu"), Some(GPU_BYTES));
+    assert_eq!(room("gpu gpu gpu", ""), Some(GPU_BYTES / 3));
 }
 
 #[test]
