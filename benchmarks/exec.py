@@ -176,9 +176,10 @@ def measure(runner: Runner) -> int:
     print(f"{'':36}", *(f"{name:>13}" for name in figures))
     for what in figures["native"]:
         print(f"{what:36}", *(f"{column[what]:13.7g}" for column in figures.values()))
-    native, worker, kernels = figures["native"], figures["one worker"], "ms per kernel, read back every 20"
+    native, worker = figures["native"], figures["one worker"]
+    slowdown = max(worker[what] / native[what] for what in native if what.startswith("ms per kernel"))
     targets = {
-        "millisecond kernels cost at most 5% more": worker[kernels] <= 1.05 * native[kernels],
+        "millisecond kernels cost at most 5% more, even if each is awaited": slowdown <= 1.05,
         "200,000 launches are queued a second": worker["launches queued per second"] >= 200_000,
         "copies reach 2 GB/s": min(worker["GB/s to the device"], worker["GB/s to the host"]) >= 2,
     }

@@ -2,6 +2,7 @@
 
 use std::env::var_os;
 use std::ffi::{OsStr, OsString};
+use std::io::Write;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::os::unix::net::UnixListener;
 use std::os::unix::process::ExitStatusExt;
@@ -20,6 +21,10 @@ const LIBRARIES: [(&str, &[u8]); 3] = [
     ("libcudart.so.13", include_bytes!(concat!(env!("OUT_DIR"), "/libcudart.so.13"))),
     ("libcudart.so.12", include_bytes!(concat!(env!("OUT_DIR"), "/libcudart.so.12"))),
 ];
+
+/// A program such as `env -i`, `sudo` or `ssh` drops both our libraries and the variable that hides the real cards.
+const UNUSED: &str = "the program used no virtual GPU. If it reached a real one, by clearing its environment or \
+                      through another process, that work was not protected";
 
 /// Runs a program and gives its exit status. That is 1 if a GPU was lost, which
 /// has then been reported. Each of the program's processes gets its own workers when it first uses a GPU.
@@ -49,12 +54,15 @@ pub fn run(program: &OsStr, arguments: &[OsString], plan: Plan) -> Result<u8, St
     thread::spawn(move || {
         for socket in listener.incoming().map_while(Result::ok) {
             let (plan, failure) = (plan.clone(), failure.clone());
-            let host = thread::spawn(move || host::serve(socket, &plan, &failure));
-            let _ = started.send(host);
+            let _ = started.send(thread::spawn(move || host::serve(socket, &plan, &failure)));
         }
     });
     let status = child.wait().map_err(|error| format!("cannot wait for {}: {error}", program.display()))?;
-    await_briefly(hosts.try_iter().collect());
+    let hosts: Vec<_> = hosts.try_iter().collect();
+    if hosts.is_empty() && status.success() {
+        let _ = writeln!(io::stderr(), "warning: {UNUSED}");
+    }
+    await_briefly(hosts);
     let code = status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1);
     Ok(if failed.load(Ordering::SeqCst) { 1 } else { code as u8 })
 }

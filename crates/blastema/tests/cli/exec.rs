@@ -37,6 +37,11 @@ fn a_program_gets_our_libraries_and_no_real_card() {
 }
 
 #[test]
+fn a_program_that_could_have_escaped_is_reported() {
+    Folder::new().call("exec -- env -i true").exits(0).says("used no virtual GPU");
+}
+
+#[test]
 fn wrong_calls_are_refused() {
     for (words, status, message) in [
         ("exec", 2, "<PROGRAM>"),
