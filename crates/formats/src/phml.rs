@@ -174,6 +174,15 @@ impl<'a> Report<'a> {
     }
 }
 
+/// Whether an editor has left an element with nothing filled in.
+fn is_placeholder(node: Node) -> bool {
+    let is_blank = |text: &str| text.trim().is_empty();
+    node.descendants().all(|part| {
+        part.attributes().all(|attribute| is_blank(attribute.value()))
+            && (!part.is_text() || part.text().is_none_or(is_blank))
+    })
+}
+
 /// The element at the end of a path of first children with these names.
 fn find<'a>(node: Node<'a>, path: &[&str]) -> Option<Node<'a>> {
     path.iter().try_fold(node, |node, name| xml::child(node, name))

@@ -218,16 +218,13 @@ struct Scope<'a> {
 impl Scope<'_> {
     fn target(&mut self, node: Node) -> Option<Target> {
         let given = |name| xml::attribute(node, name).map(str::to_owned);
-        let address = if let Some((module, id)) = given("module-id").zip(given("physical-quantity-id")) {
-            Some(Address::PhysicalQuantity { module, id })
-        } else if let Some((owner, name)) =
-            given("component").zip(given("variable")).or(given("reaction-id").zip(given("parameter-id")))
-        {
-            Some(Address::Name(format!("{owner}.{name}")))
-        } else {
-            given("species-id")
-                .map(Address::Species)
-                .or(given("parameter-id").or(given("reaction-id")).map(Address::Name))
+        let within = |owner, name| given(owner).zip(given(name)).map(|(owner, name)| format!("{owner}.{name}"));
+        let name = within("component", "variable").or(within("reaction-id", "parameter-id"));
+        let name = name.or(given("parameter-id")).or(given("reaction-id"));
+        let address = match (given("module-id"), given("physical-quantity-id"), given("species-id")) {
+            (Some(module), Some(id), _) => Some(Address::PhysicalQuantity { module, id }),
+            (Some(module), None, species) => species.or(name).map(|id| Address::Name(format!("{module}:sbml:{id}"))),
+            (None, _, species) => species.map(Address::Species).or(name.map(Address::Name)),
         };
         let math = xml::child(node, "value").and_then(|value| xml::child(value, "math"));
         let Some((address, math)) = address.zip(math) else {

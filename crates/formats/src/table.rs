@@ -44,6 +44,11 @@ pub struct Numbers {
     pub lines: Vec<u32>,
 }
 
+/// A text file that is no table, such as a list of names, in any of a table's encodings and with LF for line ends.
+pub fn read_text(path: &Path) -> Result<String, Problem> {
+    layout::decode(&crate::read_bytes(path)?).map_err(|(_, problem)| problem.at(Location::whole_file(path)))
+}
+
 impl Text {
     /// `path` is for messages.
     pub fn parse(path: &Path, bytes: &[u8]) -> Result<Self, Problem> {

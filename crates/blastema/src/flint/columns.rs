@@ -96,6 +96,8 @@ impl<'a> Wanted<'a> {
             chosen.extend((!own.is_empty()).then(|| column.clone()));
             met.extend(own);
         }
+        // The time is always written. Flint gives it an id of zeros.
+        met.extend(["time", ":time"].map(String::from));
         let is_unmet = |&place: &usize| !spellings(place).iter().flatten().any(|name| met.contains(name));
         (chosen, (0..self.names.len()).filter(is_unmet).collect())
     }

@@ -65,12 +65,10 @@ impl Headless {
                 Ok(columns)
             };
         };
-        let bytes = std::fs::read(path).map_err(|error| none(path, &format!("cannot read the file: {error}")))?;
-        let text = String::from_utf8_lossy(&bytes).replace("\r\n", "\n");
-        let lines = (1..).zip(text.trim_start_matches('\u{feff}').split(['\n', '\r']));
-        let lines: Vec<(u32, &str)> = lines.filter(|(_, line)| !line.trim().is_empty()).collect();
+        let text = blastema_formats::table::read_text(path)?;
+        let lines: Vec<(u32, &str)> = (1..).zip(text.lines()).filter(|(_, line)| !line.trim().is_empty()).collect();
         let (chosen, unknown) = Wanted::new(lines.iter().map(|(_, name)| *name)).choose(&columns);
-        for (line, name) in unknown.into_iter().map(|place| lines[place]).filter(|(_, name)| !name.ends_with("time")) {
+        for (line, name) in unknown.into_iter().map(|place| lines[place]) {
             let problem = Problem::new(format!("ignored: the model has no column `{name}`"));
             warnings.push(problem.at(Location { file: path.as_path().into(), line }));
         }

@@ -103,6 +103,10 @@ impl Sweep {
         }
         problems.or(())?;
         job.study().warnings.0.iter().for_each(|warning| on_event(Event::Warning(warning)));
+        if let Some(left) = folder.as_ref().map(|folder| job_folder(folder, task.jobs)).filter(|next| next.exists()) {
+            let message = format!("`{}` and any later jobs are left from an earlier, larger sweep", left.display());
+            on_event(Event::Warning(&Problem::new(message)));
+        }
 
         let width = job.study().columns.len() / task.jobs;
         let (mut spool, mut best) = (Spool::new(task.jobs, width), None);
@@ -276,6 +280,11 @@ impl Listener for Collector<'_> {
     }
 }
 
+/// `job` counts from 0.
+fn job_folder(task: &Path, job: usize) -> PathBuf {
+    (job as u32 + 1).to_be_bytes().iter().fold(task.to_owned(), |path, byte| path.join(format!("{byte:02x}")))
+}
+
 struct Results<'a> {
     task: &'a Task,
     headings: &'a [Heading],
@@ -297,7 +306,12 @@ impl Results<'_> {
     }
 
     fn write_table(&self, table: &TableOutput) -> Result<(), Error> {
-        let names = self.parameters(0).map(|(name, _)| name).chain(self.sums.first().map(|_| SUM_OF_SQUARES.into()));
+        let distinct = |name: String| match ["job", "time", SUM_OF_SQUARES].contains(&name.as_str()) {
+            true => format!("parameter:{name}"),
+            false => name,
+        };
+        let names =
+            self.parameters(0).map(|(name, _)| distinct(name)).chain(self.sums.first().map(|_| SUM_OF_SQUARES.into()));
         let leading = std::iter::once("job".into()).chain(names).map(|name| Heading { name, unit: String::new() });
         table.write(&leading.chain(self.headings.iter().cloned()).collect::<Vec<_>>(), |writer| {
             (0..self.task.jobs).try_for_each(|job| {
@@ -314,17 +328,18 @@ impl Results<'_> {
     }
 
     fn write_job(&self, folder: &Path, job: usize) -> Result<(), Error> {
-        let folder = (job as u32 + 1)
-            .to_be_bytes()
-            .iter()
-            .fold(folder.to_owned(), |path, byte| path.join(format!("{byte:02x}")));
-        let write = |name: &str, text: String| std::fs::write(folder.join(name), text);
+        let folder = job_folder(folder, job);
+        let (values, sum) = (folder.join("values.txt"), folder.join(format!("{SUM_OF_SQUARES}.txt")));
         std::fs::create_dir_all(&folder)
             .and_then(|()| {
-                write("values.txt", self.parameters(job).map(|(name, value)| format!("{name}={value}\n")).collect())
+                let lines = self.parameters(job).map(|(name, value)| format!("{name}={value}\n"));
+                std::fs::write(values, lines.collect::<String>())
             })
-            .and_then(|()| {
-                self.sums.get(job).map_or(Ok(()), |sum| write(&format!("{SUM_OF_SQUARES}.txt"), format!("{sum:?}\n")))
+            .and_then(|()| match self.sums.get(job) {
+                Some(value) => std::fs::write(sum, format!("{value:?}\n")),
+                // An earlier sweep's would pass for this job's.
+                None if sum.exists() => std::fs::remove_file(sum),
+                None => Ok(()),
             })
             .map_err(|error| cannot_write(&folder, &error))?;
         let output = TableOutput::new(&Output::File(folder.join("out.isd")))?;

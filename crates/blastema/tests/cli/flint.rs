@@ -46,6 +46,12 @@ fn headless_takes_flints_flags_and_writes_its_titles() {
     folder.call("-headless m.phml out.isd -s columns").exits(0).says("columns:2: ignored");
     assert_eq!(folder.call("convert out.isd --no-units").header(), format!("time,{ID}:x,{ID}:k"));
 
+    let list = format!("\u{feff}00000000-0000-0000-0000-000000000000 time\r{ID} rise_time\r{ID} y");
+    folder.write("columns", list.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>());
+    let outcome = folder.call("-headless m.phml out.isd -s columns").exits(0).says("columns:2: ignored");
+    assert_eq!(outcome.stderr.lines().count(), 1);
+    assert_eq!(folder.call("convert out.isd --no-units").header(), format!("time,{ID}:y"));
+
     folder.call("-headless absent.phml out.isd -e errors").exits(1);
     assert!(folder.read("errors").contains("absent.phml: cannot read"));
     folder.call("-headless m.phml").exits(1);
@@ -106,6 +112,47 @@ fn jobs_get_flints_folders_and_are_compared_with_target_data() {
     assert_eq!(folder.read("out/1/00/00/00/03/values.txt"), "a=1\nb=0.2\n");
     assert_eq!(folder.read("out/1/00/00/00/03/sum_of_squares.txt"), "27.25\n");
     assert_eq!(folder.call("convert out/1/00/00/00/06/out.isd").rows(), [[4.0], [5.0], [6.0], [7.0], [8.0]]);
+
+    sweep(&folder, &format!("<zip>{A}{B}</zip>"), "", "--jobs out").exits(0).says("03` and any later jobs are left");
+    assert!(!folder.path("out/1/00/00/00/02/sum_of_squares.txt").exists());
+}
+
+#[test]
+fn a_parameter_cannot_be_taken_for_the_time() {
+    let table = sweep(&line(), &format!("{A}{B}{}", A.replace("'a'", "'time'")), "", "");
+    assert_eq!(table.header(), format!("job,a,b,parameter:time,time,{ID}:x"));
+}
+
+#[test]
+fn a_sweep_reaches_into_imported_sbml() {
+    let folder = line();
+    let import = "<import type='internal' format='sbml'>\
+        <sbml xmlns='http://www.sbml.org/sbml/level2/version4' level='2' version='4'><model>\
+        <listOfCompartments><compartment id='c' size='2'/></listOfCompartments>\
+        <listOfSpecies><species id='S' compartment='c' initialAmount='7'/></listOfSpecies></model></sbml></import>";
+    folder.write("m.phml", folder.read("m.phml").replacen("</module>", &format!("{import}</module>"), 1));
+    sweep(&folder, &format!("<zip>{A}{B}</zip>"), "outputStartTime='2'", "").exits(0);
+    folder.write("s.phsp", folder.read("s.phsp").replace("physical-quantity-id='3'", "species-id='S'"));
+    let table = folder.call(&format!("run s.phsp --sedml s.xml --record {ID}:sbml:S --record {ID}:sbml:S.amount"));
+    assert_eq!((table.column(3), table.column(4)), (vec![1.0, 2.0], vec![2.0, 4.0]));
+}
+
+#[test]
+fn an_editors_placeholders_change_nothing() {
+    let folder = line();
+    let expected = folder.call("run m.phml").exits(0).stdout;
+    let filled = [
+        ("</definition>", "<reference port-id=''/><graph><node-set><node node-id=''/></node-set></graph>"),
+        ("</implementation>", "<bridge type='' direction=' '><connector type=''/></bridge><extra-implementation/>"),
+        ("</module>", "<import format='' type=''> </import><timeseries-set><timeseries iref=''/></timeseries-set>"),
+    ];
+    let fill = |text: String, (end, placeholders): &(&str, &str)| text.replace(end, &format!("{placeholders}{end}"));
+    folder.write("m.phml", filled.iter().fold(folder.read("m.phml"), fill));
+    assert_eq!(folder.call("run m.phml").exits(0).stdout, expected);
+
+    let stray = "</implementation><extra-implementation type='instantaneous'/>";
+    folder.write("m.phml", folder.read("m.phml").replacen("</implementation>", stray, 1));
+    folder.call("run m.phml").exits(0).says("belongs inside the `<implementation>`");
 }
 
 #[test]

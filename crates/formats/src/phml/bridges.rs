@@ -5,7 +5,7 @@ use blastema_model::{Expr, Operator, Role, Variable, VariableId};
 use rustc_hash::FxHashMap;
 
 use super::quantities::Contents;
-use super::{Node, Report};
+use super::{Node, Report, is_placeholder};
 use crate::sbml::{self, Sbml};
 use crate::xml;
 
@@ -20,7 +20,7 @@ pub struct Imported {
 /// Adds the variables of a module's imports after its own.
 pub fn import(report: &mut Report, module: Node, contents: &mut Contents) -> Imported {
     let mut imported = Imported::default();
-    for node in xml::children(module, "import").filter(|node| node.attributes().len() > 0 || node.has_children()) {
+    for node in xml::children(module, "import").filter(|&node| !is_placeholder(node)) {
         let read = read(report, node);
         match report.problems.note(read) {
             Some(sbml) => imported.join(report, node, sbml, contents),

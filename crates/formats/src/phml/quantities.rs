@@ -10,7 +10,7 @@ use super::definitions::{self, Definition, Purpose, is_blank};
 use super::graphs::{self, Graphs};
 use super::scope::Scope;
 use super::structure::Module;
-use super::{Node, Report, Units, find, items, sources};
+use super::{Node, Report, Units, find, is_placeholder, items, sources};
 use crate::xml;
 
 /// Each element is a variable with code of its own.
@@ -113,7 +113,9 @@ impl<'a> Contents<'a> {
                     None => self.variables.push(variable),
                 }
                 self.has_arrays |= size.is_some();
-                if let Some(graph) = find(node, &["implementation", "definition", "graph"]) {
+                if let Some(graph) =
+                    find(node, &["implementation", "definition", "graph"]).filter(|&it| !is_placeholder(it))
+                {
                     self.graphs.declare(report, first, graph);
                 }
                 Declared::Variable(Block { first, size: size.unwrap_or(Size::SCALAR) })
@@ -139,11 +141,12 @@ impl<'a> Contents<'a> {
         let definition = find(node, &["implementation", "definition"]);
         let (name, mut role) = (self.name_of(block).to_owned(), self.variables[block.first.index()].role);
         let filled = |value: Expr| vec![value; block.size.count()];
-        let graph = definition.and_then(|it| xml::child(it, "graph")).filter(|it| it.first_element_child().is_some());
-        let reference = definition.and_then(|definition| xml::child(definition, "reference"));
+        let graph = definition.and_then(|it| xml::child(it, "graph")).filter(|&it| !is_placeholder(it));
+        let reference = definition.and_then(|it| xml::child(it, "reference")).filter(|&it| !is_placeholder(it));
         let reads_series = reference.is_some_and(|reference| xml::attribute(reference, "timeseries-id").is_some());
         let is_wiener = definition.and_then(|it| xml::attribute(it, "sub-type")) == Some("Wiener-process");
-        let bridge = find(node, &["implementation", "bridge"]).filter(|&it| xml::child(it, "connector").is_some());
+        let bridge =
+            find(node, &["implementation", "bridge"]).filter(|&it| !xml::children(it, "connector").all(is_placeholder));
         let bridged = bridge.and_then(|bridge| imported.bridge(report, bridge, block.first, &mut self.variables));
         for (is_so, what, is_state) in [
             (graph.is_some(), "a state graph", true),
@@ -240,6 +243,9 @@ impl<'a> Contents<'a> {
         assignments: &mut Vec<(Moment, Vec<Expr>)>,
     ) -> Reduction {
         let (name, mut reduction) = (self.name_of(block), Reduction::Sum);
+        for stray in xml::children(node, "extra-implementation").filter(|&it| !is_placeholder(it)) {
+            report.warn(stray, "ignored: an `<extra-implementation>` belongs inside the `<implementation>`");
+        }
         for extra in items(node, "implementation", "extra-implementation") {
             let definition = xml::child(extra, "definition");
             match xml::attribute(extra, "type") {

@@ -17,7 +17,7 @@ pub type Fault = (u32, Problem);
 
 /// The headings, the rows and the separator.
 pub fn split(bytes: &[u8]) -> Result<(Vec<Heading>, Vec<Row>, u8), Fault> {
-    let text = decode(bytes)?.replace("\r\n", "\n").replace('\r', "\n");
+    let text = decode(bytes)?;
     let divides = |(_, rows): &(u8, Vec<Row>)| {
         let content = || rows.iter().filter(|row| !is_comment(row));
         let with_numbers = || content().filter(|row| has_number(row));
@@ -49,10 +49,13 @@ pub fn split(bytes: &[u8]) -> Result<(Vec<Heading>, Vec<Row>, u8), Fault> {
         row.cells.resize(headings.len(), String::new());
     }
     let headings = drop_filler_columns(headings, &mut rows);
+    if headings.is_empty() {
+        return Err((0, Problem::new("the table has no columns")));
+    }
     Ok((headings, rows, separator))
 }
 
-fn decode(bytes: &[u8]) -> Result<String, Fault> {
+pub fn decode(bytes: &[u8]) -> Result<String, Fault> {
     let encoding = match bytes {
         _ if Encoding::for_bom(bytes).is_some() => encoding_rs::UTF_8,
         [1..=255, 0, 1..=255, 0, ..] => UTF_16LE,
@@ -67,6 +70,7 @@ fn decode(bytes: &[u8]) -> Result<String, Fault> {
     }
     // East Asian keyboards have wide forms of digits and brackets.
     let narrow = |c: char| if ('！'..='～').contains(&c) { char::from((c as u32 - 0xfee0) as u8) } else { c };
+    let text = text.replace("\r\n", "\n").replace('\r', "\n");
     Ok(text.trim_start_matches('\u{feff}').trim_end_matches('\u{1a}').chars().map(narrow).collect())
 }
 

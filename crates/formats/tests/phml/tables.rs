@@ -50,6 +50,7 @@ fn doubt_and_damage_are_named_with_their_line() {
         ("time,x\n#DIV/0!,1\n1,2\n", "t.csv:2: column `time`: `#DIV/0!` is not a number"),
         ("time,x\n0,1\n#N/A,2\n", "t.csv:3: column `time`: `#N/A` is not a number"),
         ("0,1\n1,2\n", "t.csv:1: the table has no header"),
+        ("#\n", "t.csv: the table has no columns"),
         ("\n\n", "t.csv: the file is empty"),
     ] {
         let error = parse(text).unwrap_err();
@@ -63,7 +64,8 @@ fn doubt_and_damage_are_named_with_their_line() {
 fn isd_is_read_in_both_byte_orders_and_never_in_part() {
     let headings = [("time", "ms"), ("x", "")].map(|(name, unit)| Heading { name: name.into(), unit: unit.into() });
     let mut bytes = Vec::new();
-    isd::write_header(&mut bytes, &headings).unwrap();
+    isd::write_commented_header(&mut bytes, &headings, "run 3").unwrap();
+    assert_eq!(isd::comment(&bytes), Some(&b"run 3"[..]));
     let header = bytes.len();
     bytes.extend([0.5, -0.1].map(f64::to_le_bytes).concat());
     let table = parse(&bytes).unwrap();

@@ -42,7 +42,11 @@ pub fn sweep(sweep: &Sweep, device: &DeviceRequest, mut outputs: Outputs) -> Res
             best.number, best.sum_of_squares
         ));
     }
-    Ok(outcomes.iter().map(|outcome| outcome.summary.failed_cells).sum())
+    let failed = outcomes.iter().map(|outcome| outcome.summary.failed_cells).sum();
+    if failed > 0 && device.cluster.ranks.leads() {
+        say("note: cells count from 0 and jobs from 1, so cell N is job N + 1");
+    }
+    Ok(failed)
 }
 
 /// Runs a model as Flint's command of this name does.
