@@ -90,7 +90,10 @@ fn prepare<'m>(model: &'m Model, request: &Request) -> Result<Equations<'m>, Pro
         );
     }
     if request.optimise {
-        optimise::optimise(&mut equations, precision);
+        let delicate = optimise::optimise(&mut equations, precision);
+        if precision == Precision::Double {
+            optimise::merge_divisions(&mut equations, &delicate);
+        }
     }
     if precision == Precision::Single {
         single::narrow(&mut equations);

@@ -103,8 +103,10 @@ impl Liveness<'_> {
         for statement in block.iter().rev() {
             match statement {
                 Statement::Let(value, op) => {
+                    // A local that is saved only for a rare block takes no register on the usual path.
+                    let is_used = self.live.contains(&Variable::Value(*value));
                     self.kill(Variable::Value(*value));
-                    if let Op::Get(local) = op {
+                    if let (Op::Get(local), true) = (op, is_used) {
                         self.need(Variable::Local(*local));
                     }
                     self.need_values(&op.operands());

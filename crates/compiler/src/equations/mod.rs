@@ -1,5 +1,6 @@
 //! The equation level: what a step computes, as a graph for each class, with no notion of memory or launches.
 
+pub mod arms;
 pub mod forms;
 mod gates;
 pub mod graph;
@@ -8,6 +9,7 @@ mod integrators;
 mod lifetime;
 mod observers;
 mod order;
+pub mod pressure;
 mod print;
 mod refusals;
 pub mod singularities;

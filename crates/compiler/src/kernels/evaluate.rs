@@ -29,6 +29,11 @@ impl<'b> Writer<'_, 'b> {
         fixed.then(|| self.generator.uniforms.at_start(class, id)).flatten()
     }
 
+    /// Whether a condition holds, if that is known for every instance that will run this code.
+    pub fn settled(&self, site: &Site<'b>, condition: Id) -> Option<bool> {
+        self.uniform(site.class, condition).or_else(|| self.assumed(site, condition)).map(|holds| holds != 0.0)
+    }
+
     fn compute(&mut self, site: &mut Site<'b>, id: Id) -> Term<'b> {
         let (b, class) = (self.b, site.class);
         let graph = &self.generator.equations.class(class).graph;
@@ -49,8 +54,11 @@ impl<'b> Writer<'_, 'b> {
             (Op::Leaf(_) | Op::Delay(_), _) if self.now.view == View::Start => self.leaf_at_start(site, op),
             (Op::Leaf(leaf), _) => self.leaf(site, leaf),
             (Op::Select | Op::Guarded, &[condition, then, otherwise]) => {
-                if let Some(holds) = self.uniform(class, condition).or_else(|| self.assumed(site, condition)) {
-                    return self.value(site, if holds != 0.0 { then } else { otherwise });
+                if let Some(holds) = self.settled(site, condition) {
+                    return self.value(site, if holds { then } else { otherwise });
+                }
+                if let Some(branch) = site.branches.get(&id).cloned() {
+                    return self.branch(site, id, &branch);
                 }
                 let (condition, then) = (self.value(site, condition), self.value(site, then));
                 if op == Op::Select {

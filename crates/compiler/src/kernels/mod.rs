@@ -1,6 +1,7 @@
 //! The kernel level: code for the scheduled launches, and the plan that holds it.
 
 mod ahead;
+mod branches;
 mod cases;
 mod delays;
 mod divide;

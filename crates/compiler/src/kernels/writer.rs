@@ -8,6 +8,7 @@ use blastema_model::{ClassId, Clock};
 use rustc_hash::FxHashMap;
 
 use super::Generator;
+use super::branches::Branches;
 use super::cases::Case;
 use crate::equations::Pass;
 use crate::equations::graph::{Column, Id};
@@ -60,21 +61,15 @@ pub struct Site<'b> {
     /// Columns that are being updated in registers.
     pub locals: BTreeMap<Column, Local>,
     pub case: Case,
+    pub branches: Branches,
     known: FxHashMap<Id, Term<'b>>,
     learnt: Vec<Id>,
 }
 
 impl<'b> Site<'b> {
     fn new(class: ClassId, index: Term<'b>, route: RouteId) -> Self {
-        Self {
-            class,
-            index,
-            route,
-            locals: BTreeMap::new(),
-            case: Case::Any,
-            known: FxHashMap::default(),
-            learnt: vec![],
-        }
+        let (locals, branches, known, learnt) = Default::default();
+        Self { class, index, route, locals, case: Case::Any, branches, known, learnt }
     }
 
     /// The same instance, with nothing evaluated yet.

@@ -7,13 +7,15 @@
 
 mod caution;
 mod exponentials;
+mod reciprocals;
 mod scaled;
 
 use blastema_kernel::{BinaryOp, Elementary, UnaryOp};
 use blastema_model::Precision;
 pub use caution::Caution;
 use exponentials::Exponentials;
-use rustc_hash::FxHashMap;
+pub use reciprocals::merge_divisions;
+use rustc_hash::{FxHashMap, FxHashSet};
 use scaled::Scaled;
 
 use crate::equations::forms::Line;
@@ -26,12 +28,14 @@ const LARGEST_EXPANDED_POWER: f64 = 16.0;
 /// 2¹⁰⁰⁰. A larger reciprocal may have overflowed where the quotient would not.
 const LARGEST_SHARED_RECIPROCAL: f64 = f64::from_bits((1023 + 1000) << 52);
 
-pub fn optimise(equations: &mut Equations, precision: Precision) {
+/// Returns, by class, the nodes that it had to leave as written.
+pub fn optimise(equations: &mut Equations, precision: Precision) -> Vec<FxHashSet<Id>> {
     let dynamic = equations.closure(equations.written(), true);
     let caution = Caution::of(equations, &dynamic);
-    for (k, class) in equations.classes.iter_mut().enumerate() {
-        optimise_class(class, &dynamic[k], &caution.pinned[k], &caution.literal[k], precision);
-    }
+    let classes = equations.classes.iter_mut().enumerate();
+    classes
+        .map(|(k, class)| optimise_class(class, &dynamic[k], &caution.pinned[k], &caution.literal[k], precision))
+        .collect()
 }
 
 fn optimise_class(
@@ -40,7 +44,7 @@ fn optimise_class(
     pinned: &[bool],
     literal: &[bool],
     precision: Precision,
-) {
+) -> FxHashSet<Id> {
     let g = &mut class.graph;
     let uses = g.uses(dynamic);
     let is_open = |&id: &Id| dynamic[id.index()] && !pinned[id.index()] && g.varies(id) == Varies::WithState;
@@ -54,14 +58,17 @@ fn optimise_class(
     }
     let exponentials = Exponentials::group(g, open.iter().copied(), precision);
 
+    let mut delicate: FxHashSet<Id> = g.ids().take(pinned.len()).filter(|id| pinned[id.index()]).collect();
     let mut rewriter = Rewriter { g, uses, quotients, exponentials, done: FxHashMap::default() };
     for id in open {
         let stays = literal[id.index()] && !matches!(rewriter.g.op(id), Op::Call(_));
         let scaled = if stays { rewriter.unchanged(id) } else { rewriter.rewrite(id) };
+        delicate.extend(stays.then(|| scaled.value(rewriter.g)));
         rewriter.done.insert(id, scaled);
     }
     let done = rewriter.done;
     class.replace_roots(|g, root| done.get(&root).map_or(root, |scaled| scaled.value(g)));
+    delicate
 }
 
 struct Rewriter<'a> {

@@ -110,13 +110,15 @@ impl<'a> Printer<'a> {
             Statement::Attempt(block) => block.as_slice(),
             _ => std::slice::from_ref(statement),
         });
-        let is_straight = |statement: &&Statement| {
-            matches!(statement, Statement::Let(..) | Statement::Set(..) | Statement::Store { .. })
-        };
         let mut written = Vec::new();
-        for statement in unconditional.take_while(is_straight) {
-            if let Statement::Store { memory, .. } = *statement {
-                written.push(memory);
+        for statement in unconditional {
+            let mut waits = false;
+            walk(std::slice::from_ref(statement), &mut |inner| match *inner {
+                Statement::Store { memory, .. } | Statement::Atomic { memory, .. } => written.push(memory),
+                _ => waits |= *inner == Statement::Barrier,
+            });
+            if waits {
+                break;
             }
             if let Statement::Let(value, Op::Load { memory: memory @ Memory::Buffer(_), index }) = *statement
                 && !written.contains(&memory)

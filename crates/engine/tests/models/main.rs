@@ -1,5 +1,6 @@
 //! The compiler and the engine together, on models built in code.
 
+mod approximations;
 mod deferring;
 mod failures;
 mod frames;

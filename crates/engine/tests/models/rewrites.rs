@@ -106,6 +106,50 @@ fn related_exponentials_and_constant_divisors_cost_nothing() {
     assert_eq!(work(&compile(&model, &request).unwrap()), (1, 1));
 }
 
+#[test]
+fn merged_divisions_are_right_where_their_product_leaves_the_range() {
+    let sizes = [3.0, -0.7, 1e-120, 1e120, 1e-170, 1e200, 1e-310, 1e308];
+    let rates = |v: Expr| vec![number(1.0) / (v.clone() * 0.5 + v.clone()), v.clone() / (v.clone() * v.clone() + v)];
+    let (model, request) = rates_at(&sizes, |v| [rates(v.clone()), vec![number(1.0) / (v.clone() + 2.0)]].concat());
+    let schedule = Schedule { survive_failures: true, ..every_step(1) };
+    let [merged, written] = [true, false].map(|optimise| compile(&model, &Request { optimise, ..request.clone() }));
+    let [merged, written] = [merged.unwrap(), written.unwrap()];
+    assert_eq!((work(&merged).1, work(&written).1), (1, 3));
+    let [got, expected] = [&merged, &written].map(|plan| run_on(&mut Interpreter::new(), plan, &schedule).0);
+    for (&got, &expected) in got.last().iter().zip(expected.last()) {
+        assert!(got == expected || (got - expected).abs() <= 1e-15 * expected.abs(), "{got:e} is not {expected:e}");
+    }
+    assert_same_bits_everywhere(&merged, &schedule, "merged divisions");
+}
+
+#[test]
+fn costly_sides_of_a_condition_become_branches_with_the_same_values() {
+    let voltages: Vec<f64> = (0..40).map(|k| f64::from(k * 17 % 40) - 20.0).collect();
+    let (model, request) = rates_at(&voltages, |v| {
+        let wave = |k: f64| Operator::Call(Function::Sin).of([v.clone() + k]);
+        let below = |limit: f64, a, b| Expr::select(Operator::Less.of([v.clone(), number(limit)]), a, b);
+        let first = below(0.0, wave(1.0) + wave(2.0), below(9.0, wave(3.0) + wave(4.0), wave(5.0)));
+        vec![below(0.0, first.clone() + wave(6.0) + wave(7.0), wave(5.0)), first, below(0.0, wave(1.0), wave(8.0))]
+    });
+    let plan = compile(&model, &request).unwrap();
+    let mut branches = 0;
+    blastema_kernel::walk(&plan.kernels[0].body.block, &mut |statement| {
+        branches += usize::from(matches!(statement, Statement::If { otherwise, .. } if !otherwise.is_empty()));
+    });
+    assert_eq!(branches, 4);
+    let trace = run(&model, &request, 1);
+    for (k, v) in voltages.into_iter().enumerate() {
+        let sum = |offsets: &[f64]| offsets.iter().map(|offset| (v + offset).sin()).sum::<f64>();
+        let expected = match v {
+            ..0.0 => [sum(&[1.0, 2.0, 6.0, 7.0]), sum(&[1.0, 2.0]), sum(&[1.0])],
+            ..9.0 => [sum(&[5.0]), sum(&[3.0, 4.0]), sum(&[8.0])],
+            _ => [sum(&[5.0]), sum(&[5.0]), sum(&[8.0])],
+        };
+        (0..3).for_each(|rate| assert!((trace.last()[40 * rate + k] - expected[rate]).abs() < 1e-14, "at {v}"));
+    }
+    assert_same_bits_everywhere(&plan, &every_step(1), "branches");
+}
+
 fn with_constants(instances: u64, width: Expr) -> (Model, VariableId) {
     let mut cell = class(instances);
     let (width, v) = (cell.constant(width), cell.state(-3.0));

@@ -1,4 +1,5 @@
 mod accuracy;
 mod operations;
 mod rules;
+mod single;
 mod special_values;
