@@ -3,7 +3,7 @@
 
 Whole processes are timed, by the CPU time of each with its children. Every program runs at the loosest of a ladder of
 tolerances that meets one error bound against a run at 1e-11. Needs myokit (with SUNDIALS and a C compiler), libopencor
-and libroadrunner.
+and libroadrunner, except for `devices`, which takes wall times of Blastema alone.
 """
 
 import argparse
@@ -13,6 +13,7 @@ import resource
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -178,13 +179,36 @@ def beats(options: argparse.Namespace, scratch: Path) -> None:
     compare(programs, VOLTAGE_BOUND, scratch)
 
 
-def sweep(options: argparse.Namespace, scratch: Path) -> None:
+def sweep_words(members: int, scratch: Path) -> list[str]:
     model, experiment = scratch / "chain.xml", scratch / "sweep.toml"
     model.write_text(enzyme_chain())
     varied = 'turnover = "1 + 9 * cell.index / cell.count"'
-    experiment.write_text(f'model = "chain.xml"\n[population]\nsize = {options.members}\n[set]\n{varied}\n')
-    words = [str(experiment), "--length", str(SWEEP_LENGTH), "--every", str(SWEEP_LENGTH), "--record", f"S{ENZYMES}"]
-    words += ["--device", options.device, "--threads", "1"]
+    experiment.write_text(f'model = "chain.xml"\n[population]\nsize = {members}\n[set]\n{varied}\n')
+    return [str(experiment), "--length", str(SWEEP_LENGTH), "--every", str(SWEEP_LENGTH), "--record", f"S{ENZYMES}"]
+
+
+def devices(options: argparse.Namespace, scratch: Path) -> None:
+    """The first run of each row fills the cache."""
+    print("| Members | Device | Stepping, s | Whole process, s | Digest |\n|---|---|---|---|---|")
+    tolerances = ["--rtol", str(options.rtol), "--atol", str(options.rtol * ABSOLUTE_PER_RELATIVE)]
+    for members in options.members:
+        digests = set()
+        for device in options.devices:
+            command = [str(options.binary), "run", *sweep_words(members, scratch), *tolerances, "--device", device]
+            runs = []
+            for _ in range(1 + REPEATS):
+                began = time.perf_counter()
+                summary = json.loads(subprocess.check_output([*command, "--summary", "-"]))
+                runs.append((summary["stepping_s"], time.perf_counter() - began))
+                digests.add(summary["digest"])
+            stepping, whole = map(min, zip(*runs[1:], strict=True))
+            print(f"| {members} | {summary['device']} | {stepping:.4f} | {whole:.3f} | {summary['digest']} |", flush=True)
+        if len(digests) > 1:
+            sys.exit("the digests differ")
+
+
+def sweep(options: argparse.Namespace, scratch: Path) -> None:
+    model, words = scratch / "chain.xml", [*sweep_words(options.members, scratch), "--device", "cpu", "--threads", "1"]
     programs = ours(options.binary, words, lambda text: [float(x) for x in text.splitlines()[-1].split(",")[1:]])
     compare([*programs, peer("libRoadRunner", roadrunner_sweep, model, str(options.members))], PRODUCT_BOUND, scratch)
 
@@ -202,8 +226,12 @@ def main() -> None:
     pacing.set_defaults(benchmark=beats)
     sweeping = commands.add_parser("sweep", help="a sweep of a stiff chain of enzymes, on one core")
     sweeping.add_argument("--members", type=int, default=10_000)
-    sweeping.add_argument("--device", default="cpu")
     sweeping.set_defaults(benchmark=sweep)
+    comparing = commands.add_parser("devices", help="the same sweep on whole devices, whose digests must agree")
+    comparing.add_argument("--members", type=int, nargs="+", default=[10_000, 1_000_000])
+    comparing.add_argument("--devices", nargs="+", default=["gpu", "cpu"])
+    comparing.add_argument("--rtol", type=float, default=10**-3.5, help="by default, what `sweep` finds")
+    comparing.set_defaults(benchmark=devices)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         options.benchmark(options, Path(scratch))

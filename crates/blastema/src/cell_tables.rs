@@ -34,6 +34,19 @@ impl CellValues {
         Ok(Self { by_instance, failed: failed.clone() })
     }
 
+    /// `of_probe` takes a probe in cell 0, and gives its value in each cell.
+    pub(crate) fn of_cells<'a>(study: &Study, failed: &FxHashSet<u64>, of_probe: impl Fn(Probe) -> &'a [f64]) -> Self {
+        let mut by_instance = BTreeMap::<_, Vec<f64>>::new();
+        let measured = study.measures.iter().flat_map(|measure| &measure.probes);
+        for &probe in measured.chain(study.saved.iter().map(|state| &state.probe)) {
+            let (values, per_cell) = (of_probe(probe), study.instances_per_cell(probe.class) as usize);
+            let all = by_instance.entry((probe.class, probe.variable)).or_default();
+            all.resize(values.len() * per_cell, f64::NAN);
+            all.iter_mut().skip(probe.instance as usize).step_by(per_cell).zip(values).for_each(|(to, x)| *to = *x);
+        }
+        Self { by_instance, failed: failed.clone() }
+    }
+
     /// `probe` is in cell 0. There is no value in a cell that failed or never qualified.
     pub fn get(&self, study: &Study, probe: Probe, cell: u64) -> Option<f64> {
         let instance = cell * study.instances_per_cell(probe.class) + probe.instance;

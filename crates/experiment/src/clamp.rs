@@ -1,23 +1,23 @@
 //! A stimulus that gives a state a `value`.
 //!
 //! The state becomes algebraic, so that it has the value exactly and from the first instant. A hidden state stands
-//! in between clamps; during one it is drawn to the value, and so carries on from there.
+//! in between clamps; during one it is drawn to the value, and so carries on from there. The adaptive method
+//! has no step to draw it by, so there it waits, and an event sets it when the clamp ends.
 
 use blastema_diagnostics::Problem;
-use blastema_model::{Expr, Method, Role, Variable};
+use blastema_model::{Event, EventAssignment, Expr, Method, Operator, Role, Variable};
 
 use crate::Timing;
 use crate::draft::{Draft, Slot, first_choice};
 
 impl Draft<'_> {
-    pub fn check_clamp(&self, slot: Slot, title: &str, timing: &Timing) -> Result<(), Problem> {
+    pub fn check_clamp(&self, slot: Slot, title: &str) -> Result<(), Problem> {
         let mut diffuses = false;
         self.variable(slot).value.visit(&mut |part| diffuses |= matches!(part, Expr::Neighbour { .. }));
-        match timing.method {
-            _ if diffuses => Err(Problem::new(format!("clamping `{title}`, which diffuses, is not supported"))),
-            Method::Adaptive => Err(Problem::new("clamping a state is not supported with the method `adaptive`")),
-            _ => Ok(()),
+        if diffuses {
+            return Err(Problem::new(format!("clamping `{title}`, which diffuses, is not supported")));
         }
+        Ok(())
     }
 
     /// Comes after everything else that changes the states' rates.
@@ -36,7 +36,14 @@ impl Draft<'_> {
             let step = self.constant(class, "clamp.step", timing.step.unwrap_or(1.0));
             let (mut value, mut rate) = (Expr::from(free), self.variable(slot).value.clone());
             for (acts, held) in pulses {
-                rate = first_choice(acts.clone(), (held.clone() - free) / step.clone(), rate);
+                let mut drawn = (held.clone() - free) / step.clone();
+                if timing.method == Method::Adaptive {
+                    let release = Event::new(format!("the end of a clamp of {name}"), Operator::Not.of([acts.clone()]));
+                    let assignments = vec![EventAssignment::new(free, held.clone())];
+                    self.classes[class.index()].events.push(Event { assignments, ..release });
+                    drawn = 0.0.into();
+                }
+                rate = first_choice(acts.clone(), drawn, rate);
                 value = first_choice(acts, held, value);
             }
             self.variable_mut((class, free)).value = rate;

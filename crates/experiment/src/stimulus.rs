@@ -38,7 +38,7 @@ impl Draft<'_> {
             let (unit, default) = match (stimulus.effect, role == Role::State) {
                 (Effect::Value, false) => (subject.unit.clone(), Some(&own)),
                 (Effect::Rate, true) => (per(&subject.unit, self.time_unit), None),
-                (Effect::Value, true) => match self.check_clamp(part.slot, &subject.title, pacing.timing) {
+                (Effect::Value, true) => match self.check_clamp(part.slot, &subject.title) {
                     Ok(()) => (subject.unit.clone(), None),
                     Err(problem) => return self.problems.push(origin.blame(problem)),
                 },

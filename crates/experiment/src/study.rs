@@ -143,7 +143,7 @@ impl Experiment {
         draft.apply_clamps(&timing);
         let mut measures: Vec<Measured> =
             self.measures.iter().flat_map(|measure| draft.measure_in_cells(measure, &timing)).collect();
-        self.check_kept(&timing, &mut draft.problems);
+        self.check_kept(&mut draft.problems);
         measures.retain(|_| self.options.keep_measures);
         for label in &mut labels {
             if Label::RESERVED.contains(&label.title.as_str()) || measures.iter().any(|it| it.title == label.title) {
@@ -235,15 +235,11 @@ impl Experiment {
         implied.chain(self.options.set.iter().cloned()).collect()
     }
 
-    fn check_kept(&self, timing: &Timing, problems: &mut Problems) {
+    fn check_kept(&self, problems: &mut Problems) {
         if self.options.keep_measures && self.measures.is_empty() && problems.is_empty() {
             problems.push(
                 Problem::new("there are no measures to write").help("list them under [measure] in an experiment"),
             );
-        }
-        if self.options.keep_state && timing.method == Method::Adaptive {
-            let problem = Problem::new("saving the state is not supported with the method `adaptive`");
-            problems.push(problem.help("choose a fixed step and a method such as `rush-larsen`"));
         }
     }
 }

@@ -6,6 +6,7 @@ use blastema_compiler::continuous::{Input, Node, System};
 use blastema_kernel::{Builder, Local, Memory, Operand, Term, Type};
 
 use crate::Cause;
+use crate::gauge::SLOTS;
 
 /// Each is a column of `F64`s. Truth is 1 or 0.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -46,6 +47,8 @@ pub enum Field {
     Kept(usize, usize),
     Invariant(usize),
     Data(usize),
+    /// By signal: its gauge's slots, then its results.
+    Gauge(usize, usize),
 }
 
 #[derive(Clone, Copy)]
@@ -92,6 +95,9 @@ impl Fields {
         let differs = |k: &usize| system.literal(system.invariants[*k]).is_none();
         all.extend((0..system.invariants.len()).filter(differs).map(Invariant));
         all.extend((0..system.data.len()).map(Data));
+        for (k, signal) in system.signals.iter().enumerate() {
+            all.extend((0..SLOTS + signal.windows).map(|slot| Gauge(k, slot)));
+        }
         Self(all.into_iter().zip(0..).collect())
     }
 
@@ -108,9 +114,9 @@ impl Fields {
 pub struct Cell<'b> {
     pub b: &'b Builder,
     pub system: &'b System,
-    /// The number of cells.
+    /// The number of cells on the device.
     pub count: Term<'b>,
-    memory: Memory,
+    pub memory: Memory,
     fields: &'b Fields,
     /// The fields that have been taken out of memory.
     locals: BTreeMap<Field, Local>,
@@ -119,10 +125,10 @@ pub struct Cell<'b> {
 }
 
 impl<'b> Cell<'b> {
-    pub fn new(b: &'b Builder, system: &'b System, fields: &'b Fields, memory: Memory, cells: u64) -> Self {
+    pub fn new(b: &'b Builder, system: &'b System, fields: &'b Fields, memory: Memory, count: Term<'b>) -> Self {
         let shared = system.invariants.iter().map(|&node| system.literal(node).map(|value| b.parameter(value)));
         let shared = shared.collect();
-        Self { b, system, count: b.parameter(cells as i64), memory, fields, locals: BTreeMap::new(), shared }
+        Self { b, system, count, memory, fields, locals: BTreeMap::new(), shared }
     }
 
     /// Writes `work` with the busy fields in locals.
@@ -133,7 +139,7 @@ impl<'b> Cell<'b> {
         std::mem::take(&mut self.locals).into_iter().for_each(|(field, local)| self.set(field, self.b.get(local)));
     }
 
-    fn index(&self, field: Field) -> Term<'b> {
+    pub fn index(&self, field: Field) -> Term<'b> {
         self.b.item() + self.count * self.fields.position(field) as i64
     }
 

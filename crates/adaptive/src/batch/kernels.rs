@@ -5,7 +5,7 @@ use blastema_kernel::{AtomicOp, Builder, Kernel, Term, Type};
 
 use super::fields::{Cell, Field, Fields, Status, is_finite};
 use super::rosenbrock::{Attempt, interpolate};
-use super::{stops, watch};
+use super::{meter, stops, watch};
 use crate::control::*;
 use crate::sparse::Elimination;
 
@@ -13,11 +13,12 @@ use crate::sparse::Elimination;
 const ATTEMPTS_PER_LAUNCH: i64 = 1000;
 
 /// In the order of their ids.
-pub fn all(system: &System, fields: &Fields, elimination: &Elimination, cells: u64) -> Vec<Kernel> {
+pub fn all(system: &System, fields: &Fields, elimination: &Elimination) -> Vec<Kernel> {
     let kernel = |name: &str| {
         let b = Builder::new(name);
         let [memory, outputs, earliest, places, row] =
             [Type::F64, Type::F64, Type::I64, Type::I64, Type::F64].map(|element| b.buffer(element));
+        let cells = b.argument(Type::I64);
         if name == "gather" {
             b.store(row, b.item(), b.load(outputs, b.load(places, b.item())));
             return b.finish();
@@ -37,14 +38,14 @@ pub fn all(system: &System, fields: &Fields, elimination: &Elimination, cells: u
     ["start", "advance", "observe", "gather"].map(kernel).into()
 }
 
-fn start(cell: &Cell) {
+fn start<'b>(cell: &'b Cell<'b>) {
     let (b, system) = (cell.b, cell.system);
-    let [length, fixed_tolerance, tolerance_per_scale] = [Type::F64; 3].map(|ty| b.argument(ty));
+    let [first_cell, length, fixed_tolerance, tolerance_per_scale] = [Type::F64; 4].map(|ty| b.argument(ty));
     let values = system.values.iter().enumerate().map(|(k, value)| (Field::Value(k), value.start));
     let invariants = system.invariants.iter().enumerate().filter(|(_, node)| system.literal(**node).is_none());
     let (fields, nodes): (Vec<_>, Vec<_>) = values.chain(invariants.map(|(k, &n)| (Field::Invariant(k), n))).unzip();
     let starts = system.write_start(b, &nodes, &|input| match input {
-        Input::Cell => b.item().convert(Type::F64),
+        Input::Cell => b.item().convert(Type::F64) + first_cell,
         Input::Data(k) => cell.get(Field::Data(k)),
         _ => unreachable!("without implicit unknowns, a start reads nothing else"),
     });
@@ -61,6 +62,7 @@ fn start(cell: &Cell) {
         cell.set(Field::Hold(k), length * CHATTER);
     }
     system.events.iter().enumerate().for_each(|(k, event)| cell.set(Field::WasTrue(k), event.initially_true));
+    meter::start(cell, length);
 }
 
 /// Returns the bits of the time that the cell is done with.
@@ -102,6 +104,7 @@ fn try_step<'b>(cell: &'b Cell<'b>, elimination: &Elimination, [target, length, 
         let interpolants: Vec<_> = (0..cell.system.states).map(|state| attempt.interpolant(state)).collect();
         let state_at = |state: usize, then: Term<'b>| interpolate(interpolants[state], (then - time) / step);
         let reached = watch::first_change(cell, end, length, &state_at);
+        meter::follow(cell, [reached, length, relative_tolerance], &state_at);
         b.when(reached.gt(target), || {
             cell.set(Field::KeptStart, time);
             cell.set(Field::KeptStep, step);

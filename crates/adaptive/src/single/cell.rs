@@ -9,6 +9,7 @@ use super::events::Agenda;
 use super::formulas::{Stepper, Tolerance};
 use super::functions::Function;
 use super::implicit::Implicit;
+use super::meter::Meter;
 use super::watch::Watch;
 use super::{Halt, Single};
 use crate::control::*;
@@ -34,6 +35,9 @@ pub struct Cell<'a, 'm> {
     /// How far the run has come.
     pub time: f64,
     pub outputs: Vec<f64>,
+    /// Present from time 0 on, if there are signals.
+    pub meter: Option<Meter>,
+    solver: &'a Single,
     settings: &'a Settings,
     stepper: Stepper<'a>,
     implicit: Implicit,
@@ -50,7 +54,9 @@ impl<'a, 'm> Cell<'a, 'm> {
             watch: Watch::new(system.switches.len(), settings.length),
             steps: 0,
             time: 0.0,
-            outputs: vec![f64::NAN; solver.functions.count(Function::Outputs)],
+            outputs: vec![f64::NAN; system.outputs.len()],
+            meter: None,
+            solver,
             settings,
             stepper: Stepper::new(&equations, solver.elimination.as_ref(), tolerance),
             implicit: Implicit::new(&equations),
@@ -64,6 +70,9 @@ impl<'a, 'm> Cell<'a, 'm> {
     pub fn run(&mut self, rows: impl Iterator<Item = f64>, sink: &mut dyn Sink) -> Result<(), Halt> {
         let (mut rows, length) = (rows.peekable(), self.settings.length);
         self.start()?;
+        if !self.solver.gauges.is_empty() {
+            self.meter = Some(Meter::start(&self.solver.gauges, &mut self.equations, length)?);
+        }
         let mut passed = Vec::new();
         loop {
             self.stop(&passed)?;
@@ -186,6 +195,9 @@ impl<'a, 'm> Cell<'a, 'm> {
                 self.stepper.place(&mut self.equations, time);
                 self.observe()?;
                 sink.row(time, &self.outputs)?;
+            }
+            if let Some(meter) = &mut self.meter {
+                meter.follow(&mut self.equations, &self.stepper, self.time, self.steps)?;
             }
             self.count_step(change.is_some(), sink)?;
             if change.is_some() || self.time == limit {

@@ -6,7 +6,7 @@
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-use blastema_compiler::continuous::{Input, Node, System};
+use blastema_compiler::continuous::{Input, Node, Signal, System};
 use blastema_cpu::Cpu;
 use blastema_device::{
     BufferId, BufferRole, BufferSpec, Device, DeviceInfo, KernelId, Launch, Queue, Result as DeviceResult,
@@ -41,6 +41,23 @@ pub enum Function {
     Outputs,
     /// The values, then the invariants.
     Start,
+    /// This signal's value, branch and frame.
+    Signal(usize),
+}
+
+impl Function {
+    fn position(self) -> usize {
+        match self {
+            Self::Rates => 0,
+            Self::Switches => 1,
+            Self::Jacobian => 2,
+            Self::QueryTimes => 3,
+            Self::Events => 4,
+            Self::Outputs => 5,
+            Self::Start => 6,
+            Self::Signal(k) => 7 + k,
+        }
+    }
 }
 
 /// How many of the functions, from the first, are worth compiling. The Jacobian is seldom needed, and that of
@@ -98,7 +115,7 @@ impl Functions {
             let head = [event.trigger, event.delay.unwrap_or(event.trigger), event.priority.unwrap_or(event.trigger)];
             head.into_iter().chain(event.assignments.iter().flat_map(|a| [a.value, a.factor]))
         });
-        let lists: [(&str, Vec<Node>); 7] = [
+        let mut lists: Vec<(&str, Vec<Node>)> = vec![
             ("rates", system.rates.clone()),
             ("switches", switches.collect()),
             ("jacobian", system.jacobian.iter().map(|partial| partial.value).collect()),
@@ -107,21 +124,21 @@ impl Functions {
             ("outputs", system.outputs.clone()),
             ("start", system.values.iter().map(|value| value.start).chain(system.invariants.clone()).collect()),
         ];
+        for Signal { value, branch, frame, .. } in &system.signals {
+            // A constant stands in for a branch that never changes.
+            lists.push(("signal", [*value, branch.unwrap_or(frame[0])].into_iter().chain(*frame).collect()));
+        }
         let layout = Layout::of(system);
         let kernel = |(function, (name, nodes)): (usize, &(&str, Vec<Node>))| {
             let b = Builder::new(*name);
             let (inputs, results) = (b.buffer(Type::F64), b.buffer(Type::F64));
             let read = |input| b.load(inputs, layout.place(input) as i64);
-            let write = if function == Function::Start as usize { System::write_start } else { System::write };
+            let write = if function == Function::Start.position() { System::write_start } else { System::write };
             (0_i64..).zip(write(system, &b, nodes, &read)).for_each(|(place, term)| b.store(results, place, term));
             b.finish()
         };
         let kernels = lists.iter().enumerate().map(kernel).collect();
         Self { layout, kernels, counts: lists.iter().map(|(_, nodes)| nodes.len()).collect() }
-    }
-
-    pub fn count(&self, function: Function) -> usize {
-        self.counts[function as usize]
     }
 
     fn compiling_time(&self) -> Duration {
@@ -184,11 +201,11 @@ impl<'a> Machine<'a> {
             return Ok(());
         }
         let device: &mut dyn Device = match &mut self.compiled {
-            Some(cpu) if (function as usize) < COMPILED => cpu,
+            Some(cpu) if function.position() < COMPILED => cpu,
             _ => &mut self.interpreter,
         };
         let changing = &self.inputs[..self.functions.layout.invariants];
-        self.launch.kernel = KernelId(function as u32);
+        self.launch.kernel = KernelId(function.position() as u32);
         device.write(Queue::MAIN, INPUTS.at(0), bytemuck::cast_slice(changing))?;
         device.launch(Queue::MAIN, &self.launch)?;
         device.read(Queue::MAIN, RESULTS.at(0), bytemuck::cast_slice_mut(results))

@@ -1,4 +1,4 @@
-//! The host solver, which takes any system. The cells of a population are solved one by one, on all threads.
+//! The host solver, which takes any system.
 
 mod cell;
 mod equations;
@@ -8,22 +8,22 @@ mod functions;
 mod history;
 mod implicit;
 mod linear;
+mod meter;
+mod population;
 mod watch;
 
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-use std::sync::mpsc;
-
 use blastema_compiler::continuous::System;
-use blastema_device::DeviceError;
-use blastema_device::hash::Digest;
+use blastema_device::DeviceInfo;
 use blastema_kernel::Kernel;
 use cell::{Cell, Sink};
 use equations::Equations;
 pub use functions::Backend;
 use functions::{Functions, Machine};
+pub use population::{Collection, Crew, Solved};
 
+use crate::outcome::digest_of;
 use crate::sparse::Elimination;
-use crate::{Cause, Error, Failure, Observer, Outcome, Settings, digest_of};
+use crate::{Cause, Error, Failure, Observer, Outcome, Rows, Settings};
 
 /// Why a cell ends early.
 enum Halt {
@@ -47,16 +47,7 @@ pub struct Single {
     functions: Functions,
     /// Absent if there are implicit equations.
     elimination: Option<Elimination>,
-}
-
-/// How one cell ended.
-struct End {
-    cell: u64,
-    steps: u64,
-    failure: Option<Failure>,
-    chattered: bool,
-    digest: Digest,
-    outputs: Vec<f64>,
+    gauges: Vec<Kernel>,
 }
 
 impl Single {
@@ -65,36 +56,27 @@ impl Single {
 
     pub fn new(system: &System) -> Self {
         let elimination = (system.unknowns() == system.states).then(|| Elimination::of(system));
-        Self { functions: Functions::of(system), elimination }
+        Self { functions: Functions::of(system), elimination, gauges: meter::kernels(system) }
     }
 
     pub fn kernels(&self) -> &[Kernel] {
         &self.functions.kernels
     }
 
-    /// `system` is the one that this solver was made for.
-    pub fn run(
+    /// Solves the only cell, and tells what computed the rates at the end. `system` is the one that this solver was
+    /// made for. `started` is called before the first step.
+    pub fn run<O: Observer, E: From<Error>>(
         &self,
         system: &System,
         settings: &Settings,
         backend: Backend,
-        threads: usize,
-        observer: &mut dyn Observer,
-    ) -> Result<Outcome, Error> {
-        let finals = room_for(system.outputs.len() as u64, settings.cells)?;
-        let mut machine = Machine::new(&self.functions, backend)?;
-        let device = machine.device();
-        observer.started(&device)?;
-        let mut outcome =
-            Outcome { device, steps: 0, failures: vec![], chattered: false, digest: Digest::default(), finals };
-        if settings.cells == 1 {
-            let mut sink = Direct { observer, columns: &settings.columns, row: vec![] };
-            outcome.include(self.solve(system, settings, &mut machine, 0, &mut sink)?, 1);
-            outcome.device = machine.device();
-        } else {
-            self.run_population(system, settings, backend, threads, observer, &mut outcome)?;
-        }
-        Ok(outcome)
+        observer: &mut O,
+        started: impl FnOnce(&mut O, &DeviceInfo) -> Result<(), E>,
+    ) -> Result<(Outcome, DeviceInfo), E> {
+        let mut machine = Machine::new(&self.functions, backend).map_err(Error::from)?;
+        started(observer, &machine.device())?;
+        let mut sink = Direct { observer, columns: &settings.columns, row: vec![] };
+        Ok((self.solve(system, settings, &mut machine, 0, settings.rows, &mut sink)?, machine.device()))
     }
 
     fn solve(
@@ -103,101 +85,26 @@ impl Single {
         settings: &Settings,
         machine: &mut Machine,
         index: u64,
+        rows: Option<Rows>,
         sink: &mut dyn Sink,
-    ) -> Result<End, Error> {
+    ) -> Result<Outcome, Error> {
         let equations = Equations::new(system, self.functions.layout, machine, index)?;
         let mut cell = Cell::new(self, equations, settings, index);
-        let rows = settings.rows.filter(|_| settings.cells == 1 || settings.columns.iter().any(|c| c.0 == index));
-        let failure = match cell.run(rows.iter().flat_map(|rows| rows.times(settings.length)), sink) {
-            Ok(()) => None,
-            Err(Halt::Failed(cause)) => Some(Failure { cell: index, time: cell.time, cause }),
+        let mut outcome = Outcome::awaited(system, index..index + 1)?;
+        match cell.run(rows.iter().flat_map(|rows| rows.times(settings.length)), sink) {
+            Ok(()) => {
+                outcome.finals = cell.outputs;
+                if let Some(meter) = &mut cell.meter {
+                    outcome.given_up.extend(meter.read(system, &mut outcome.finals)?);
+                }
+            }
+            Err(Halt::Failed(cause)) => outcome.failures.push(Failure { cell: index, time: cell.time, cause }),
             Err(Halt::Run(error)) => return Err(error),
-        };
-        if failure.is_some() {
-            cell.outputs.fill(f64::NAN);
         }
         let values = cell.equations.values().iter().enumerate();
         let digest = values.map(|(k, &value)| digest_of(k, index, settings.cells, value)).sum();
-        Ok(End {
-            cell: index,
-            steps: cell.steps,
-            failure,
-            chattered: cell.watch.chattered,
-            digest,
-            outputs: cell.outputs,
-        })
+        Ok(Outcome { steps: cell.steps, chattered: cell.watch.chattered, digest, ..outcome })
     }
-
-    /// A row needs every cell, so the rows wait in memory until the end.
-    fn run_population(
-        &self,
-        system: &System,
-        settings: &Settings,
-        backend: Backend,
-        threads: usize,
-        observer: &mut dyn Observer,
-        outcome: &mut Outcome,
-    ) -> Result<(), Error> {
-        let (cells, width) = (settings.cells, settings.columns.len());
-        let row_count = settings.rows.map_or(0, |rows| (settings.length / rows.every) as u64).saturating_add(2);
-        let mut table = room_for(row_count, width as u64)?;
-        let (taken, abandoned) = (AtomicU64::new(0), AtomicBool::new(false));
-        let (sender, ends) = mpsc::channel();
-        let work = |sender: mpsc::Sender<_>| -> Result<(), Error> {
-            let mut machine = Machine::new(&self.functions, backend)?;
-            for cell in std::iter::repeat_with(|| taken.fetch_add(1, Relaxed)).take_while(|&cell| cell < cells) {
-                let mut sink = Kept { rows: vec![], done: cell as f64 / cells as f64, abandoned: &abandoned };
-                let end = self.solve(system, settings, &mut machine, cell, &mut sink)?;
-                machine.consider_compiling(sink.done)?;
-                if sender.send((end, sink.rows, machine.device())).is_err() {
-                    break;
-                }
-            }
-            Ok(())
-        };
-        std::thread::scope(|scope| {
-            let start = |sender| std::thread::Builder::new().spawn_scoped(scope, || work(sender));
-            let workers = std::iter::repeat_n(sender, threads.clamp(1, cells as usize)).map(start);
-            let workers = workers.collect::<Result<Vec<_>, _>>();
-            let workers = workers.map_err(|error| DeviceError::Failed(format!("a thread did not start: {error}")))?;
-            for ((end, rows, device), done) in ends.into_iter().zip(1..) {
-                for (column, &(_, output)) in settings.columns.iter().enumerate().filter(|(_, c)| c.0 == end.cell) {
-                    let values = rows.iter().skip(output).step_by(system.outputs.len());
-                    table.iter_mut().skip(column).step_by(width).zip(values).for_each(|(entry, value)| *entry = *value);
-                }
-                outcome.include(end, cells);
-                outcome.device = device;
-                observer.progress(f64::from(done) / cells as f64).inspect_err(|_| abandoned.store(true, Relaxed))?;
-            }
-            workers.into_iter().try_for_each(|w| w.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-        })?;
-        outcome.failures.sort_by_key(|failure| failure.cell);
-        let times = settings.rows.iter().flat_map(|rows| rows.times(settings.length));
-        Ok(times.enumerate().try_for_each(|(row, time)| observer.row(time, &table[row * width..][..width]))?)
-    }
-}
-
-impl Outcome {
-    fn include(&mut self, end: End, cells: u64) {
-        self.steps += end.steps;
-        self.failures.extend(end.failure);
-        self.chattered |= end.chattered;
-        self.digest += end.digest;
-        let places = self.finals.iter_mut().skip(end.cell as usize).step_by(cells as usize);
-        places.zip(end.outputs).for_each(|(place, output)| *place = output);
-    }
-}
-
-/// A table of NaNs.
-pub(crate) fn room_for(rows: u64, columns: u64) -> Result<Vec<f64>, DeviceError> {
-    let (count, mut table) = (rows.saturating_mul(columns), Vec::new());
-    let bytes = count.saturating_mul(8);
-    let fits = bytes < 1 << 24 || blastema_device::host_free_bytes().is_none_or(|free| bytes <= free);
-    if !fits || table.try_reserve_exact(count as usize).is_err() {
-        return Err(DeviceError::OutOfMemory { bytes });
-    }
-    table.resize(count as usize, f64::NAN);
-    Ok(table)
 }
 
 /// Passes the rows of the only cell straight on.
@@ -216,26 +123,5 @@ impl Sink for Direct<'_> {
 
     fn progress(&mut self, fraction: f64) -> Result<f64, Error> {
         Ok(self.observer.progress(fraction).map(|()| fraction)?)
-    }
-}
-
-struct Kept<'a> {
-    rows: Vec<f64>,
-    done: f64,
-    abandoned: &'a AtomicBool,
-}
-
-impl Sink for Kept<'_> {
-    fn row(&mut self, _: f64, outputs: &[f64]) -> Result<(), Error> {
-        self.rows.extend_from_slice(outputs);
-        Ok(())
-    }
-
-    fn progress(&mut self, _: f64) -> Result<f64, Error> {
-        if self.abandoned.load(Relaxed) {
-            Err(Error::Output(std::io::ErrorKind::Interrupted.into()))
-        } else {
-            Ok(self.done)
-        }
     }
 }

@@ -3,6 +3,7 @@
 mod delays;
 mod events;
 mod implicit;
+mod measures;
 mod populations;
 mod smooth;
 mod support;

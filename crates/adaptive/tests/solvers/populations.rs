@@ -56,7 +56,7 @@ fn a_cell_that_fails_is_named_and_the_others_go_on() {
 fn what_a_batch_cannot_do_is_solved_cell_by_cell_on_any_number_of_threads() {
     let late = Event { delay: Some(Expr::Instance * 0.1), ..event(from(1.0), 1, 1.0) };
     let case = Case::lasting(3.0).every(1.0).cells(9).state(0.0, v(1)).constant(0.0).on(late);
-    assert_eq!(Batch::new(&case.system(), 9).err(), Some("delayed events"));
+    assert_eq!(Batch::new(&case.system()).err(), Some("delayed events"));
     let case = case.algebraic(Operator::Past.of([v(0), number(1.0)]));
     let [one, three] = [1, 3].map(|threads| case.single_on(Backend::Interpreter, threads));
     assert_eq!((&one.rows, one.outcome.digest), (&three.rows, three.outcome.digest));

@@ -2,12 +2,16 @@
 
 use std::io;
 
-use blastema_adaptive::{Backend, Batch, Observer, Outcome, Rows, Settings, Single};
+use blastema_adaptive::{
+    Backend, Batch, BatchRun, Collection, Crew, Error, Observer, Outcome, PARTS, Rows, Settings, Single,
+};
+use blastema_cluster::Communicator;
 use blastema_compiler::continuous::System;
-use blastema_device::{Device, DeviceInfo};
+use blastema_device::Device;
 use blastema_interpreter::Interpreter;
 use blastema_model::{
-    Class, ClassId, Event, EventAssignment, Expr, Model, NonFinite, Operator, Probe, Role, Variable, VariableId,
+    Class, ClassId, Event, EventAssignment, Expr, Gauge, MeasureKind, Model, NonFinite, Operator, Probe, Role,
+    Variable, VariableId,
 };
 
 pub fn number(value: f64) -> Expr {
@@ -37,6 +41,7 @@ pub struct Case {
     pub class: Class,
     pub non_finite: NonFinite,
     pub settings: Settings,
+    pub gauges: Vec<Gauge>,
 }
 
 pub struct Results {
@@ -55,10 +60,6 @@ impl Results {
 struct Collector(Vec<Vec<f64>>);
 
 impl Observer for Collector {
-    fn started(&mut self, _: &DeviceInfo) -> io::Result<()> {
-        Ok(())
-    }
-
     fn row(&mut self, _: f64, values: &[f64]) -> io::Result<()> {
         self.0.push(values.to_vec());
         Ok(())
@@ -81,7 +82,7 @@ impl Case {
             rows,
             columns: vec![],
         };
-        Self { class: Class::default(), non_finite: NonFinite::default(), settings }
+        Self { class: Class::default(), non_finite: NonFinite::default(), settings, gauges: vec![] }
     }
 
     pub fn every(mut self, every: f64) -> Self {
@@ -120,6 +121,14 @@ impl Case {
         self
     }
 
+    /// Measures a variable. The results follow all variables, of which the frame adds four.
+    pub fn measuring(mut self, kind: MeasureKind, variable: u32, frame: [f64; 4], windows: usize) -> Self {
+        let probe = |variable| Probe { class: ClassId(0), variable, instance: 0 };
+        let frame = frame.map(|value| probe(self.class.add(Variable::new("frame", Role::Constant, value.into()))));
+        self.gauges.push(Gauge { kind, signal: probe(VariableId(variable)), frame, windows });
+        self
+    }
+
     pub fn model(&self) -> Model {
         let class = Class { instances: self.settings.cells, ..self.class.clone() };
         Model { classes: vec![class], non_finite: self.non_finite, ..Model::default() }
@@ -128,7 +137,7 @@ impl Case {
     pub fn system(&self) -> System {
         let probe = |variable| Probe { class: ClassId(0), variable, instance: 0 };
         let probes: Vec<_> = self.class.variable_ids().map(probe).collect();
-        System::new(&self.model(), self.settings.cells, &probes).unwrap()
+        System::new(&self.model(), self.settings.cells, &probes, &self.gauges).unwrap()
     }
 
     pub fn single(&self) -> Results {
@@ -137,14 +146,28 @@ impl Case {
 
     pub fn single_on(&self, backend: Backend, threads: usize) -> Results {
         let (system, mut rows) = (self.system(), Collector(vec![]));
-        let outcome = Single::new(&system).run(&system, &self.settings, backend, threads, &mut rows).unwrap();
+        let (solver, settings) = (Single::new(&system), &self.settings);
+        let outcome = if settings.cells == 1 {
+            solver.run(&system, settings, backend, &mut rows, |_, _| Ok::<_, Error>(())).unwrap().0
+        } else {
+            let mut collection = Collection::new(&system, settings).unwrap();
+            let mut crew = Crew::new(&solver, &system, settings, backend, threads).unwrap();
+            let receive = |cell| {
+                collection.add(&cell);
+                Ok::<_, Error>(())
+            };
+            crew.solve(0..settings.cells, &Communicator::default(), receive).unwrap();
+            collection.finish(&mut rows).unwrap()
+        };
         Results { rows: rows.0, outcome, cells: self.settings.cells as usize }
     }
 
     pub fn batch_on(&self, device: &mut dyn Device) -> Results {
         let (system, mut rows) = (self.system(), Collector(vec![]));
-        let batch = Batch::new(&system, self.settings.cells).unwrap();
-        let outcome = batch.run(&system, &self.settings, device, &mut rows).unwrap();
+        let (batch, alone) = (Batch::new(&system).unwrap(), Communicator::default());
+        let mut run = BatchRun::start(&batch, &system, &self.settings, &alone, device).unwrap();
+        run.run_to(PARTS, &mut rows).unwrap();
+        let outcome = run.finish().unwrap();
         Results { rows: rows.0, outcome, cells: self.settings.cells as usize }
     }
 

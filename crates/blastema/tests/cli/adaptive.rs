@@ -5,7 +5,7 @@ use crate::{Folder, ramp};
 const POPULATION: &str = "model = 'ramp.cellml'\n[time]\nlength = 1\nrtol = 1e-9\n[population]\nsize = 4\n";
 
 #[track_caller]
-fn near(got: &[f64], expected: &[f64]) {
+pub fn near(got: &[f64], expected: &[f64]) {
     let agree = got.len() == expected.len() && got.iter().zip(expected).all(|(a, b)| (a - b).abs() < 1e-5);
     assert!(agree, "{got:?} is not {expected:?}");
 }
@@ -22,6 +22,14 @@ fn it_is_the_default_and_needs_only_a_length() {
 fn a_step_only_spaces_the_rows_and_leaves_stimuli_exact() {
     let pulses = "[[stimulus]]\nvariable = 'cell.current'\nvalue = 500\nstart = 0.1\nduration = 0.001\nperiod = 0.3\n";
     near(&ramp(pulses, "--method adaptive --granularity 2 --record cell.V").column(0), &[0.0, 2.0, 3.0]);
+}
+
+#[test]
+fn a_clamped_state_carries_on_from_its_last_value() {
+    let clamps = "[[stimulus]]\nvariable = 'cell.x'\nvalue = 2\nstart = 0.2\nduration = 0.2\n\
+                  [[stimulus]]\nvariable = 'cell.x'\nvalue = 3\nstart = 0.4\nduration = 0.2\n";
+    let expected = [8.0, 2.0, 3.0, 3.0 * (-0.15_f64).exp(), 3.0 * (-0.4_f64).exp()];
+    near(&ramp(clamps, "--method adaptive --record cell.x").column(0), &expected);
 }
 
 #[test]
@@ -60,7 +68,7 @@ fn cellml_equations_are_solved_for_derivatives_and_around_loops() {
 #[test]
 fn what_it_cannot_honour_is_refused_by_name() {
     for (options, phrase) in [
-        ("--checkpoint saved", "does not work with checkpoints"),
+        ("--checkpoint saved", "a single cell on the host, without checkpoints"),
         ("--redundancy 2", "--redundancy"),
         ("--granularity 2", "--every"),
         ("--rtol 0", "--rtol: it must be at least"),

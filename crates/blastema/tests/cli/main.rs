@@ -1,6 +1,7 @@
 //! The `blastema` command, as a user calls it.
 
 mod adaptive;
+mod adaptive_populations;
 mod checkpoints;
 mod devices;
 mod examples;

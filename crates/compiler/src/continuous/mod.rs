@@ -5,6 +5,7 @@
 //! | Flattening | `flatten` | the cell's classes, instances and links as one list of variables |
 //! | Other times | `moments` | delays as queries of a history, and every value at time 0 |
 //! | Discontinuities | `switches` | equations that are smooth while some modes are held |
+//! | Measures | `signals` | what tells a pulse in a measured variable |
 //! | Derivatives | `derivatives` | the sparse Jacobian |
 //! | Code | `write` | any set of nodes as kernel operations |
 //!
@@ -13,14 +14,16 @@
 mod derivatives;
 mod flatten;
 mod moments;
+mod signals;
 mod switches;
 mod write;
 
 use blastema_diagnostics::Problems;
-use blastema_model::{Model, NonFinite, Operator, Probe, VariableId};
+use blastema_model::{Gauge, Model, NonFinite, Operator, Probe, VariableId};
 use flatten::Cell;
 use moments::{Moment, Moments};
 use rustc_hash::FxHashMap;
+pub use signals::Signal;
 pub use switches::Switch;
 
 pub use crate::equations::graph::Id as Node;
@@ -102,6 +105,8 @@ pub struct System {
     pub events: Vec<Event>,
     /// One for each probe that was asked for. They read no modes.
     pub outputs: Vec<Node>,
+    /// One for each gauge that was asked for.
+    pub signals: Vec<Signal>,
     /// Computed once, like the values' starts.
     pub invariants: Vec<Node>,
     /// Columns with an entry for each cell.
@@ -132,12 +137,12 @@ impl Inputs {
 
 impl System {
     /// `model` holds `cells` independent copies of one cell, and `probes` are in the first.
-    pub fn new(model: &Model, cells: u64, probes: &[Probe]) -> Result<Self, Problems> {
+    pub fn new(model: &Model, cells: u64, probes: &[Probe], gauges: &[Gauge]) -> Result<Self, Problems> {
         let mut cell = Cell::of(model, cells)?;
         let data = std::mem::take(&mut cell.model.classes[0].columns);
         let mut equations = Equations::as_written(&cell.model)?;
         let mut system = Self { states: cell.states, data, non_finite: model.non_finite, ..Self::default() };
-        system.collect(&cell, &mut equations, probes)?;
+        system.collect(&cell, &mut equations, probes, gauges)?;
         switches::hold(&mut system, &mut equations.classes[0].graph);
         system.through(&mut equations, |all| singularities::repair(&mut all.classes[0], &cell.model.classes[0]));
         system.jacobian = derivatives::jacobian(&system, &mut equations.classes[0].graph)?;
@@ -157,7 +162,13 @@ impl System {
         self.graph.literal(node)
     }
 
-    fn collect(&mut self, cell: &Cell, equations: &mut Equations, probes: &[Probe]) -> Result<(), Problems> {
+    fn collect(
+        &mut self,
+        cell: &Cell,
+        equations: &mut Equations,
+        probes: &[Probe],
+        gauges: &[Gauge],
+    ) -> Result<(), Problems> {
         let class = &mut equations.classes[0];
         self.inputs.by_leaf.insert(class.graph.leaf(Leaf::Time), Input::Time);
         for (position, &(variable, probe)) in cell.carried.iter().enumerate() {
@@ -177,6 +188,11 @@ impl System {
         self.outputs = probes.iter().map(|&probe| values[cell.variable(probe).index()]).collect();
 
         let (g, value) = (&mut class.graph, |variable: VariableId| values[variable.index()]);
+        for &Gauge { kind, signal, frame, windows } in gauges {
+            let (frame, value) = (frame.map(|probe| value(cell.variable(probe))), value(cell.variable(signal)));
+            let branch = signals::branch(g, &self.inputs, cell.unknowns, value);
+            self.signals.push(Signal { kind, value, branch, frame, windows });
+        }
         for event in &cell.events {
             let holds = translate::apply(g, Operator::And, &[value(event.trigger)]);
             let assignment = |&(target, assigned, factor): &_| Assignment {
@@ -209,6 +225,9 @@ impl System {
             dynamic.push(&mut event.trigger);
             rest.extend(event.delay.iter_mut().chain(&mut event.priority));
             rest.extend(event.assignments.iter_mut().flat_map(|a| [&mut a.value, &mut a.factor]));
+        }
+        for signal in &mut self.signals {
+            rest.extend(signal.frame.iter_mut().chain(&mut signal.branch).chain([&mut signal.value]));
         }
         [dynamic, rest]
     }

@@ -2,13 +2,17 @@
 //!
 //! Observers take a sample before each step, so at the end of a run they lack the last. A result is therefore an
 //! algebraic variable that takes that sample too. Beats share one set of observers, which start afresh at each edge
-//! between windows, and cost one more variable each.
+//! between windows, and cost one more variable each. The adaptive method has no observers; see [`continuous`].
 
+mod continuous;
 mod file;
 mod recipes;
 
 use blastema_diagnostics::Problem;
-use blastema_model::{Assignment, ClassId, Expr, Method, Moment, Operator, Probe, Role, Unit, Variable, VariableId};
+pub use blastema_model::MeasureKind as Kind;
+use blastema_model::{
+    Assignment, ClassId, Expr, Gauge, Method, Moment, Operator, Probe, Role, Unit, Variable, VariableId,
+};
 pub(crate) use file::measures;
 use recipes::{Recipe, Watch};
 
@@ -33,24 +37,6 @@ pub struct Measure {
     pub beats: Option<u64>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Kind {
-    Crossing {
-        upward: bool,
-    },
-    /// Until this fraction of the amplitude is gone or, without one, until the threshold is crossed again.
-    Duration {
-        fraction: Option<f64>,
-    },
-    Peak,
-    Minimum,
-    Mean,
-    MaxSlope,
-    Integral,
-    Spikes,
-    Final,
-}
-
 /// Where a measure's results are at the end of a run. They are NaN in a cell that never qualified.
 #[derive(Clone, Debug)]
 pub struct Measured {
@@ -58,6 +44,8 @@ pub struct Measured {
     pub per_beat: bool,
     /// In cell 0: one, or one for each beat.
     pub probes: Vec<Probe>,
+    /// For the adaptive method. The probes then only name the results, which the solver gives.
+    pub gauge: Option<Gauge>,
 }
 
 /// The steps at which windows begin and end. A single edge opens a window that lasts to the end of the run.
@@ -66,15 +54,15 @@ type Edges = Vec<Expr>;
 impl Draft<'_> {
     pub fn measure(&mut self, measure: &Measure, timing: &Timing) -> Vec<Measured> {
         let origin = &measure.variable.origin;
-        if timing.method == Method::Adaptive {
-            let problem = Problem::new("measures are not supported with the method `adaptive`");
-            self.problems.push(origin.blame(problem.help("choose a fixed step and a method such as `rush-larsen`")));
-        }
         let subject = self.subject(&measure.variable.value);
         let Some(subject) = self.note(origin, subject) else { return vec![] };
         let mut measured = Vec::new();
         for part in subject.parts() {
-            let Some(results) = self.observe(measure, &subject, &part, timing) else { break };
+            let observed = match timing.method {
+                Method::Adaptive => self.gauge(measure, &subject, &part, timing).map(|(own, gauge)| (own, Some(gauge))),
+                _ => self.observe(measure, &subject, &part, timing).map(|results| (results, None)),
+            };
+            let Some((results, gauge)) = observed else { break };
             measured.extend(part.places.iter().map(|place| Measured {
                 title: if subject.places.len() > 1 {
                     place.member.qualify(&measure.name)
@@ -83,6 +71,7 @@ impl Draft<'_> {
                 },
                 per_beat: measure.period.is_some(),
                 probes: results.iter().map(|&variable| Probe { variable, ..place.probe }).collect(),
+                gauge: gauge.map(|gauge| continuous::moved(gauge, place.probe.instance)),
             }));
         }
         measured
@@ -144,8 +133,14 @@ impl Draft<'_> {
         self.note(&measure.variable.origin, usual).map(Expr::from)
     }
 
-    fn edges(&mut self, measure: &Measure, part: &Part, timing: &Timing) -> Option<Edges> {
-        let (class, unit, step) = (part.slot.0, self.time_unit, timing.step.unwrap_or(1.0));
+    /// The times at which windows begin and end, and the period if there is one.
+    fn windows(&mut self, measure: &Measure, part: &Part, timing: &Timing) -> Option<(Vec<Expr>, Option<Expr>)> {
+        let (class, unit) = (part.slot.0, self.time_unit);
+        // By this much a window may outlast the run.
+        let slack = match timing.method {
+            Method::Adaptive => timing.length.unwrap_or(0.0) * 1e-13,
+            _ => timing.step.unwrap_or(1.0) / 2.0,
+        };
         let mut lower = |given: &Option<Given<Formula>>| given.as_ref().map(|given| self.once(given, part, unit));
         let [from, to, period] = [&measure.from, &measure.to, &measure.period].map(&mut lower);
         let stated = |lowered: Option<Option<Expr>>| lowered.map_or(Some(None), |expr| expr.map(Some));
@@ -156,7 +151,7 @@ impl Draft<'_> {
             None => Ok([from].into_iter().chain(to).collect()),
             Some(period) => {
                 let end = to.as_ref().map_or(timing.length, known);
-                let fitting = || Some((end? - known(&from)? + step / 2.0) / known(period)?);
+                let fitting = || Some((end? - known(&from)? + slack) / known(period)?);
                 match measure.beats.or_else(|| fitting().map(|beats| beats as u64)) {
                     _ if known(period).is_some_and(|period| period <= 0.0) => Err("`period` must be positive".into()),
                     None if timing.length.is_none() => Ok(vec![from]),
@@ -174,9 +169,14 @@ impl Draft<'_> {
         let (first, last) = (known(&times[0]), times.last().and_then(known));
         if first.is_some_and(|first| first < 0.0 || times.len() > 1 && last.is_some_and(|last| last <= first)) {
             self.problems.push(origin.problem("the window needs 0 ≤ `from` < `to`"));
-        } else if last.zip(timing.length).is_some_and(|(last, length)| last > length + step / 2.0) {
+        } else if last.zip(timing.length).is_some_and(|(last, length)| last > length + slack) {
             self.warnings.push(origin.problem("the window is not over when the run ends, so its value will be empty"));
         }
+        Some((times, period))
+    }
+
+    fn edges(&mut self, measure: &Measure, part: &Part, timing: &Timing) -> Option<Edges> {
+        let (class, step, (times, _)) = (part.slot.0, timing.step.unwrap_or(1.0), self.windows(measure, part, timing)?);
         let edge = |(number, time): (usize, Expr)| {
             let nearest = Operator::Max.of([Operator::Floor.of([time / step + 0.5]), 0.0.into()]);
             self.observer(class, format!("{}.edge{number}", measure.name), Role::Constant, nearest).into()

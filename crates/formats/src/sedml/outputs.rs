@@ -50,7 +50,10 @@ impl<'a> Reader<'a, '_> {
 
     fn add(&mut self, node: Node, name: &str, columns: Vec<(String, Node<'a, 'a>)>) -> Option<()> {
         if columns.is_empty() {
-            return self.fail(node, format!("`<{}>` has no data to write", xml::tag(node)));
+            let problem = self.file.problem(node, format!("`<{}>` has no data to write", xml::tag(node)));
+            let help = "a file in Flint's dialect goes with its sweep: blastema run SWEEP.phsp --sedml FILE";
+            self.problems.push(if xml::tag(node) == "sedML" { problem.help(help) } else { problem });
+            return None;
         }
         let columns = columns.into_iter().map(|(title, node)| Some((title, self.formula(node, Setting::Reporting)?)));
         let columns = every(columns)?;
