@@ -90,16 +90,20 @@ struct Parabola<'b> {
 }
 
 impl<'b> Parabola<'b> {
-    /// When it passes `level` in a direction, 1 or -1, between two values of `s`.
-    fn time_at(&self, level: Term<'b>, direction: Term<'b>, [low, high]: [Term<'b>; 2]) -> Term<'b> {
+    /// When it passes `level` in a direction, 1 or -1, with `s` at most `last`.
+    fn time_at(&self, level: Term<'b>, direction: Term<'b>, last: Term<'b>) -> Term<'b> {
         let rise = level - self.start;
         let slope_there = direction * (self.bend * rise).fma(4.0, self.slope * self.slope).max(0.0).sqrt();
         // Of the root's two forms, this takes the one without cancellation.
         let agree = (direction * self.slope).ge(0.0);
         let above = agree.select(rise * 2.0, slope_there - self.slope);
         let s = above / agree.select(slope_there + self.slope, self.bend * 2.0);
-        s.max(low).min(high).fma(self.width, self.from)
+        s.max(0.0).min(last).fma(self.width, self.from)
     }
+}
+
+fn bend_of(x: [Term; 4]) -> Term {
+    ((x[3] - x[2]) - (x[1] - x[0])) * 2.25
 }
 
 fn is_nan(x: Term) -> Term {
@@ -122,7 +126,7 @@ impl<'b> Gauge<'b> {
     pub fn start(&self) {
         let (b, [_, from, ..]) = (self.b, self.frame);
         b.count(0, self.signal.windows as i64, |window| self.keep(window, b.constant(f64::NAN)));
-        let is_later = from.gt(0.0);
+        let is_later = !from.le(0.0);
         self.set(Slot::From, is_later.select((from.bitcast(Type::I64) - 1).bitcast(Type::F64), 0.0));
         self.set(Slot::Stride, self.length * FIRST_STEP);
         self.set(Slot::Previous, f64::NAN);
@@ -162,7 +166,12 @@ impl<'b> Gauge<'b> {
         let largest = x.iter().fold(self.get(Slot::Largest), |largest, x| x.abs().max(largest));
         let relative = (piece.relative_tolerance * TOLERANCE_FACTOR).max(TOLERANCE_BOUNDS[0]).min(TOLERANCE_BOUNDS[1]);
         let allowed = largest.fma(relative, piece.absolute_tolerance);
-        let error = (x[1] - x[2]).fma(3.0, x[3] - x[0]).abs() * ERROR_PER_DIFFERENCE;
+        let mut error = (x[1] - x[2]).fma(3.0, x[3] - x[0]).abs() * ERROR_PER_DIFFERENCE;
+        if !matches!(self.signal.kind, Kind::Integral | Kind::Mean | Kind::MaxSlope | Kind::Final) {
+            // Next to a kink the parabola may turn where the signal does not, so a turn is closed in on too.
+            let bend = bend_of(x).abs();
+            error = bend.gt((x[3] - x[0]).abs()).select(error.max(bend * 0.25), error);
+        }
         let is_rough = error.gt(allowed) | piece.branches;
 
         let growth = ((allowed / allowed.fma(1e-3, error)).sqrt().sqrt() * 0.8).min(4.0).max(0.25);
@@ -203,19 +212,15 @@ impl<'b> Gauge<'b> {
         let (b, so_far, change) = (self.b, self.get(Slot::SoFar), x[3] - x[0]);
         let rises: [_; 3] = std::array::from_fn(|k| x[k + 1] - x[k]);
         let (second, third) = (rises[2] - rises[0], rises[2] + rises[0] - rises[1] * 2.0);
-        let bend = is_rough.select(b.constant(0.0), second * 2.25);
+        let bend = is_rough.select(b.constant(0.0), bend_of(x));
         let parabola = Parabola { from: self.get(Slot::From), width, start: x[0], slope: change - bend, bend };
-        // Next to a kink the parabola may turn where the signal does not.
-        let turns = bend.abs().gt(change.abs()) & third.abs().lt(second.abs() * 0.5);
-        let turn = turns.select(b.constant(0.5) - change / turns.select(bend * 2.0, 1.0), 1.0);
-        let at_turn = turns.select(turn.fma(turn.fma(bend, parabola.slope), x[0]), x[3]);
 
         // A NaN stays.
         let greatest = |so_far: Term<'b>, x: Term<'b>| is_nan(x).select(x, x.max(so_far));
         match self.signal.kind {
             Kind::Final => self.set(Slot::SoFar, x[3]),
-            Kind::Peak => self.set(Slot::SoFar, [x[0], at_turn, x[3]].into_iter().fold(so_far, greatest)),
-            Kind::Minimum => self.set(Slot::SoFar, -[-x[0], -at_turn, -x[3]].into_iter().fold(-so_far, greatest)),
+            Kind::Peak => self.set(Slot::SoFar, x.into_iter().fold(so_far, greatest)),
+            Kind::Minimum => self.set(Slot::SoFar, -x.map(|x| -x).into_iter().fold(-so_far, greatest)),
             Kind::Integral | Kind::Mean => {
                 self.set(Slot::SoFar, (x[1] + x[2]).fma(3.0, x[0] + x[3]).fma(width * 0.125, so_far));
             }
@@ -236,18 +241,13 @@ impl<'b> Gauge<'b> {
                 // Steps meet only within the tolerance, which must not look like a way back over the threshold.
                 let previous = self.get(Slot::Previous);
                 let first = (x[0] - previous).abs().le(allowed).select(previous, x[0]);
-                let (zero, one) = (b.constant(0.0), b.constant(1.0));
-                b.count(0, 3, |k| {
-                    let pick = |[a, b, c]: [Term<'b>; 3]| k.equals(0).select(a, k.equals(1).select(b, c));
-                    let stretch = [pick([zero, zero, turn]), pick([zero, turn, one])];
-                    self.go_to(pick([first, at_turn, x[3]]), &parabola, stretch);
-                });
+                b.count(0, 2, |k| self.go_to(k.equals(0).select(first, x[3]), &parabola, k.convert(Type::F64)));
             }
         }
     }
 
-    /// Follows a stretch of the parabola, or a jump, along which the signal goes one way, up to `value`.
-    fn go_to(&self, value: Term<'b>, parabola: &Parabola<'b>, stretch: [Term<'b>; 2]) {
+    /// Follows the signal one way to `value`: by a jump at the parabola's start if `stretch` is 0, along it if it is 1.
+    fn go_to(&self, value: Term<'b>, parabola: &Parabola<'b>, stretch: Term<'b>) {
         let (b, [threshold, ..]) = (self.b, self.frame);
         let (previous, so_far) = (self.get(Slot::Previous), self.get(Slot::SoFar));
         let (rises, falls) = (previous.lt(threshold) & value.ge(threshold), |x| previous.gt(x) & value.le(x));

@@ -60,7 +60,7 @@ fn each_window_has_its_own_result_or_none() {
 #[test]
 fn a_signal_that_no_step_resolves_is_followed_all_the_same() {
     let pulses = less(Operator::Remainder.of([Expr::Time + 3.0, 10.0.into()]), 1e-3);
-    let wave = Operator::Function(Function::Sin).of([Expr::Time * 3.0]);
+    let wave = Operator::Call(Function::Sin).of([Expr::Time * 3.0]);
     let case = Case::lasting(40.0).state(1.0, 0.0).algebraic(pulses).algebraic(wave);
     gives(&case, Kind::Spikes, 1, [0.5, 0.0, 40.0, 0.0], &[4.0], 0.0);
     gives(&case, Kind::Integral, 1, [0.0, 0.0, 40.0, 0.0], &[4e-3], 1e-7);

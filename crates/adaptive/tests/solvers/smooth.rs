@@ -137,6 +137,6 @@ fn the_jacobian_agrees_with_differences() {
 
 #[test]
 fn what_needs_a_fixed_step_is_refused_by_name() {
-    let problems = System::new(&Case::lasting(1.0).state(0.0, Expr::Step).model(), 1, &[]).err().unwrap();
+    let problems = System::new(&Case::lasting(1.0).state(0.0, Expr::Step).model(), 1, &[], &[]).err().unwrap();
     assert!(problems.to_string().contains("`state`, which reads the time step"), "{problems}");
 }
