@@ -69,3 +69,16 @@ fn a_switch_that_chatters_slides_and_says_so() {
         assert!(results.last(0, 0).abs() < 3e-5, "{}", results.last(0, 0));
     }
 }
+
+#[test]
+fn pulses_made_of_sigmoids_and_high_powers_are_delivered() {
+    let edges =
+        |sigmoid: &dyn Fn(Expr) -> Expr| sigmoid((Expr::Time - 637.0) * 100.0) - sigmoid((Expr::Time - 638.0) * 100.0);
+    let logistic = edges(&|x| number(1.0) / (Operator::Call(Function::Exp).of([-x]) + 1.0));
+    for pulse in [logistic, edges(&|x| Operator::Call(Function::Tanh).of([x]) * 0.5)] {
+        Case::lasting(1e3).state(0.0, pulse).ends_with(0, 1.0, 1e-6);
+    }
+    let peaks = Operator::Power.of([Operator::Call(Function::Sin).of([Expr::Time]), number(100.0)]);
+    let (length, mean) = (10.0 * std::f64::consts::PI, (1..=50).map(|k| 1.0 - 0.5 / f64::from(k)).product::<f64>());
+    Case::lasting(length).state(0.0, peaks).ends_with(0, length * mean, 1e-6);
+}

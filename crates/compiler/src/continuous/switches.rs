@@ -12,14 +12,16 @@ use super::{Input, Inputs, Node, System};
 use crate::equations::graph::{Graph, Op};
 use crate::equations::translate::as_number;
 
-/// A smooth pulse such as `exp(-(time - 500)²)` is 0 to a solver that is far from it. These exponents get switches
-/// that nothing reads, so that the solver starts afresh, with small steps, on the pulse's flank.
-const FLANKS: [f64; 3] = [-25.0, -12.0, -4.0];
+/// A smooth pulse such as `exp(-(time - 500)²)` is 0 to a solver that is far from it. So an exponent that depends on
+/// time alone gets a switch that nothing reads, and the solver starts afresh, with small steps, on the pulse's flanks:
+/// where the exponent passes ±4, ±12, ±20 and ±28.
+const FLANK_SPACING: f64 = 8.0;
+const FLANKS_EACH_WAY: f64 = 4.0;
 
 pub struct Switch {
     /// What the mode should be.
     pub result: Node,
-    /// A continuous function that is 0 wherever the result changes.
+    /// A continuous function that is 0 wherever the result changes, or between the flanks of a pulse.
     pub guard: Node,
     pub reads_states: bool,
     pub feeds_trigger: bool,
@@ -113,10 +115,9 @@ impl Holder<'_> {
                 self.whole_number(rounding, x[0], plain)
             }
             Op::Call(Elementary::Fmod) => return (self.remainder(x[0], x[1], plain), course),
-            Op::Call(Elementary::Exp) if courses == [Course::CurvedInTime] => {
-                for flank in FLANKS {
-                    let flank = self.g.number(flank);
-                    self.comparison(Comparison::Less, flank, x[0], None);
+            Op::Call(function) if !self.reads_states => {
+                if let Some(exponent) = self.exponent(function, x, courses) {
+                    self.flanks(exponent);
                 }
                 return (plain, course);
             }
@@ -134,6 +135,38 @@ impl Holder<'_> {
             _ => return (plain, course),
         };
         (held, Course::Level)
+    }
+
+    /// Roughly the exponent behind a function that can make a pulse or a steep edge.
+    fn exponent(&mut self, function: Elementary, x: &[Node], courses: &[Course]) -> Option<Node> {
+        let g = &mut *self.g;
+        match (function, courses) {
+            (Elementary::Exp | Elementary::Expm1, _) => Some(x[0]),
+            (Elementary::Tanh | Elementary::Cosh, _) => Some(g.add(x[0], x[0])),
+            (Elementary::Pow, [Course::Level, _]) => {
+                let logarithm = g.apply(Op::Call(Elementary::Log), &x[..1]);
+                Some(g.multiply(x[1], logarithm))
+            }
+            // Unlike the logarithm, this has no pole for the watch to close in on.
+            (Elementary::Pow, _) => {
+                let (size, one) = (g.abs(x[0]), g.number(1.0));
+                let near_logarithm = g.subtract(size, one);
+                Some(g.multiply(x[1], near_logarithm))
+            }
+            _ => None,
+        }
+    }
+
+    fn flanks(&mut self, exponent: Node) {
+        self.next_mode();
+        let g = &mut *self.g;
+        let [per_flank, half, lowest, highest] =
+            [1.0 / FLANK_SPACING, 0.5, -FLANKS_EACH_WAY, FLANKS_EACH_WAY].map(|number| g.number(number));
+        let position = g.fma(exponent, per_flank, half);
+        let raised = g.apply(Op::Binary(BinaryOp::Max), &[position, lowest]);
+        let bounded = g.apply(Op::Binary(BinaryOp::Min), &[raised, highest]);
+        let result = g.unary(UnaryOp::Floor, bounded);
+        self.push(result, position, None);
     }
 
     fn comparison(&mut self, comparison: Comparison, a: Node, b: Node, partner: Option<usize>) -> Node {
