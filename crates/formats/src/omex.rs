@@ -19,7 +19,10 @@ pub fn list(archive: &Archive, content: Content) -> Result<Vec<PathBuf>, Problem
         Content::Simulations => &["sed-ml", "sedml"],
         Content::Models => &["sbml", "cellml"],
     };
-    let manifest = archive.folder().join("manifest.xml");
+    // People also zip the folder itself, rather than its content.
+    let manifests = archive.files.iter().filter(|file| file.ends_with("manifest.xml"));
+    let manifest = manifests.min_by_key(|file| file.components().count()).cloned().unwrap_or_default();
+    let folder = manifest.parent().and_then(|folder| folder.strip_prefix(archive.folder()).ok());
     let Ok(bytes) = std::fs::read(&manifest) else {
         let fits = |file: &&PathBuf| file.extension().is_some_and(|own| formats.iter().any(|&format| own == format));
         return Ok(archive.files.iter().filter(fits).cloned().collect());
@@ -30,7 +33,11 @@ pub fn list(archive: &Archive, content: Content) -> Result<Vec<PathBuf>, Problem
         let format = xml::attribute(entry, "format").unwrap_or("").to_lowercase();
         if formats.iter().any(|known| format.contains(known)) {
             let name = file.required(entry, "location")?;
-            let path = archive.member(name.trim_start_matches('/')).filter(|path| path.is_file());
+            let spellings = [name.into(), percent_encoding::percent_decode_str(name).decode_utf8_lossy()];
+            let path = spellings.iter().find_map(|name| {
+                let within = folder?.join(name.trim_start_matches('/'));
+                archive.member(&within.to_string_lossy()).filter(|path| path.is_file())
+            });
             let path = path.ok_or_else(|| file.problem(entry, format!("the archive has no file `{name}`")))?;
             if entries.iter().all(|(_, known)| *known != path) {
                 entries.push((xml::attribute(entry, "master").and_then(xml::parse_flag) == Some(true), path));

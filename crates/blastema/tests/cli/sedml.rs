@@ -231,6 +231,14 @@ fn an_archive_runs_its_master_file_or_else_its_model() {
 }
 
 #[test]
+fn an_archive_may_hold_a_folder_and_escape_its_names() {
+    let manifest = "<omexManifest><content location='./a%20b.xml' format='sbml'/></omexManifest>";
+    let model = crate::sbml_fixture::document("<parameter id='k' value='3'/>", "");
+    let folder = archived(&[("study/manifest.xml", manifest), ("study/a b.xml", &model)]);
+    assert_eq!(folder.call("run a.omex --length 1 --every 1 --record k").column(0), [3.0, 3.0]);
+}
+
+#[test]
 fn an_archive_stays_within_its_folder_and_its_size() {
     archived(&[("../escaped.sedml", "")]).call("run a.omex").exits(1).says("outside the archive's folder");
     archived(&[("s.sedml", &" ".repeat(20 << 20))]).call("run a.omex").exits(1).says("takes its content past");
