@@ -40,7 +40,6 @@ impl Batch {
             (!system.queries.is_empty(), "delays"),
             (system.events.iter().any(|event| event.delay.is_some()), "delayed events"),
             (system.events.iter().any(|event| event.priority.is_some()), "events with priorities"),
-            (system.switches.iter().any(|switch| switch.partner.is_some()), "an equality in a trigger"),
         ];
         if let Some((_, obstacle)) = obstacles.into_iter().find(|(is_there, _)| *is_there) {
             return Err(obstacle);

@@ -21,11 +21,20 @@ pub fn pass<'b>(cell: &Cell<'b>, length: Term<'b>) {
         values: event.assignments.iter().map(|_| b.local(Type::F64)).collect(),
     });
     let (waiting, round): (Vec<_>, _) = (waiting.collect(), b.local_from(b.constant(0.0)));
+    // Two sides that cross are equal for an instant, even if no floating-point time shows it. So the half of an
+    // equality that has just been passed stays true for a first round of events.
+    let pinned: Vec<_> = switches.iter().map(|s| s.partner.map(|_| b.local_from(b.constant(false)))).collect();
 
     b.repeat_while(
         || cell.is(Status::Stopped),
         || {
-            let sample = cell.present(&nodes);
+            let mut sample = cell.present(&nodes);
+            let results = sample[..switches.len()].to_vec();
+            for (k, pin, partner) in (0..switches.len()).filter_map(|k| Some((k, pinned[k]?, switches[k].partner?))) {
+                let turns = |k: usize, to: f64| cell.get(Field::Mode(k)).differs(to) & results[k].equals(to);
+                b.set(pin, b.get(pin) | b.get(round).equals(0.0) & turns(k, 0.0) & turns(partner, 1.0));
+                sample[k] = b.get(pin).select(b.constant(1.0), results[k]);
+            }
             let changes: Vec<_> = (0..switches.len()).map(|k| differ(sample[k], cell.get(Field::Mode(k)))).collect();
             for (k, switch) in switches.iter().enumerate() {
                 if switch.reads_states && !switch.feeds_trigger {
@@ -36,6 +45,11 @@ pub fn pass<'b>(cell: &Cell<'b>, length: Term<'b>) {
                 cell.set(Field::Slope(k), 0.0);
             }
             b.when(!cell.any(changes), || execute_next(cell, &waiting, b.get(round)));
+            let flows = cell.is(Status::Flowing);
+            for &pin in pinned.iter().flatten() {
+                cell.set_if(flows & b.get(pin), Field::Status, Status::Stopped.code());
+                b.set(pin, b.get(pin) & !flows);
+            }
             b.set(round, b.get(round) + 1.0);
             cell.set_if(b.get(round).gt(MOST_ROUNDS as f64), Field::Status, Status::Endless.code());
         },

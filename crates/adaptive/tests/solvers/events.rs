@@ -47,9 +47,8 @@ fn events_cascade_cancel_and_read_the_values_they_ask_for() {
 fn an_equality_fires_although_no_time_satisfies_it() {
     for side in [Expr::Time * 49.0, v(1) * 49.0] {
         let trigger = Operator::Equal.of([side, number(1.0)]);
-        let results =
-            Case::lasting(1.0).constant(0.0).state(0.0, 1.0).on(event(trigger, 0, v(0) + Expr::Time)).single();
-        near(results.last(0, 0), 1.0 / 49.0, 1e-12);
+        let case = Case::lasting(1.0).constant(0.0).state(0.0, 1.0).on(event(trigger, 0, v(0) + Expr::Time));
+        case.ends_with(0, 1.0 / 49.0, 1e-12);
     }
 }
 

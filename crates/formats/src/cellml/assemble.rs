@@ -4,8 +4,10 @@
 //! other units gets an algebraic variable that converts it.
 
 use blastema_model::{
-    Class, ClassId, Expr, Member, Model, NameGroup, Names, Placement, Quantity, Role, Unit, Variable, VariableId,
+    Class, ClassId, Event, EventAssignment, Expr, Member, Model, NameGroup, Names, Operator, Placement, Quantity, Role,
+    Unit, Variable, VariableId,
 };
+use rustc_hash::FxHashSet;
 
 use super::definitions::{Implicit, Kind, Set, Sets};
 use super::network::Network;
@@ -40,6 +42,7 @@ pub fn model(name: String, network: &Network, sets: &Sets, report: &mut Report) 
         }
     }
     loops::tear(&mut variables);
+    let events = assembler.resets(report);
 
     let named = defined().filter_map(|(member, set)| {
         let (title, unit) = (network.title(member), assembler.unit(member));
@@ -50,7 +53,7 @@ pub fn model(name: String, network: &Network, sets: &Sets, report: &mut Report) 
     let placements = vec![Placement { class: ClassId(0), variables: ids }];
     Model {
         series: Vec::new(),
-        classes: vec![Class { name: name.clone(), instances: 1, variables, ..Class::default() }],
+        classes: vec![Class { name: name.clone(), instances: 1, variables, events, ..Class::default() }],
         names: Names { groups: vec![NameGroup { quantities, members: vec![Member::default()], placements }] },
         time_unit: time.map(|owner| assembler.unit(owner)).unwrap_or_default(),
         name,
@@ -105,6 +108,37 @@ impl Assembler<'_> {
         let location = if member == set.owner { set.location } else { &self.network.declaration(member).location };
         let variable = Variable::new(self.network.title(member), role, value);
         Variable { unit: self.unit(member), location: Some(location.clone()), initial, ..variable }
+    }
+
+    /// Events of one instant are executed in this order, so a variable's reset of the lowest order has the last word.
+    fn resets(&self, report: &mut Report) -> Vec<Event> {
+        let network = self.network;
+        let all =
+            network.instances.iter().flat_map(|own| own.component.resets.iter().map(|r| (own.first + r.variable, r)));
+        let mut resets: Vec<_> = all.collect();
+        resets.sort_by_key(|(_, reset)| std::cmp::Reverse(reset.order));
+        let (mut events, mut orders) = (Vec::new(), FxHashSet::default());
+        for (member, reset) in resets {
+            let (Some(set), title) = (self.sets.get(&network.set(member)), network.title(member)) else { continue };
+            if !orders.insert((set.owner, reset.order)) {
+                report.error(&reset.location, format!("`{title}` has two resets of order {}", reset.order));
+            }
+            let is_stored = matches!(set.kind, Kind::Constant | Kind::State { .. } | Kind::ImplicitState(..));
+            let Some(target) = self.ids[set.owner].filter(|_| is_stored) else {
+                report
+                    .error(&reset.location, format!("`{title}` cannot be reset: it is neither a state nor a constant"));
+                continue;
+            };
+            let trigger = Operator::Equal.of(reset.test.each_ref().map(|side| self.translate(member, side)));
+            let value = self.conversion(member, set.owner).apply(self.translate(member, &reset.value));
+            events.push(Event {
+                location: Some(reset.location.clone()),
+                initially_true: false,
+                assignments: vec![EventAssignment::new(target, value)],
+                ..Event::new(format!("reset of {title}"), trigger)
+            });
+        }
+        events
     }
 
     fn residual(&self, &Implicit { member, sides: [left, right] }: &Implicit) -> Expr {

@@ -1,4 +1,4 @@
-//! A component as its file declares it: variables, local units and equations.
+//! A component as its file declares it: variables, local units, equations and resets.
 //!
 //! In its expressions, [`Expr::Variable`] indexes the component's variables and [`Expr::Rate`] its derivatives.
 
@@ -17,6 +17,7 @@ pub struct Component {
     pub variables: Table<Declaration>,
     pub equations: Vec<Equation>,
     pub derivatives: Vec<Derivative>,
+    pub resets: Vec<Reset>,
     /// Held back until the component is used, since a file may be imported for its other components.
     pub report: Report,
     /// Variables whose definition may be among what could not be read.
@@ -46,6 +47,16 @@ pub struct Equation {
     pub location: Location,
 }
 
+/// Gives a variable a value whenever the two sides of a test meet.
+pub struct Reset {
+    pub variable: usize,
+    pub test: [Expr; 2],
+    pub value: Expr,
+    /// Of a variable's resets at one instant, the lowest counts.
+    pub order: i64,
+    pub location: Location,
+}
+
 pub struct Derivative {
     pub of: usize,
     pub by: usize,
@@ -71,7 +82,7 @@ impl Component {
                     component.variables.declare(reader, child, declaration);
                 }
                 "units" => component.units.declare(reader, child, Definition::read(file, child)),
-                "math" => {}
+                "math" | "reset" => {}
                 other => reader.error(child, format!("CellML {other}s (`<{other}>`) are not supported")),
             }
         }
@@ -81,6 +92,7 @@ impl Component {
             match xml::tag(child) {
                 "variable" => scope.read_initial_value(child),
                 "math" => xml::elements(child).for_each(|equation| scope.read_equation(equation)),
+                "reset" => _ = scope.read_reset(child),
                 "reaction" => scope.component.doubtful = (0..scope.component.variables.entries.len()).collect(),
                 _ => {}
             }
@@ -140,6 +152,27 @@ impl Scope<'_, '_> {
         });
         let value = self.reader.note(node, value).unwrap_or(Expr::Number(f64::NAN));
         self.component.variables.entries[index].value.initial = Some(value);
+    }
+
+    fn read_reset(&mut self, node: Node) -> Option<()> {
+        let file = self.reader.file;
+        self.equation = file.location(node);
+        let [variable, tested] = ["variable", "test_variable"].map(|attribute| {
+            let found = self.reader.required(node, attribute).map(|name| self.find(name))?;
+            self.reader.note(node, found)
+        });
+        let order = self.reader.required(node, "order").and_then(|text| {
+            self.reader
+                .note(node, text.parse().map_err(|_| Problem::new(format!("the order `{text}` is not an integer"))))
+        });
+        let [level, value] = ["test_value", "reset_value"].map(|part| {
+            let math = xml::child(node, part).and_then(|part| xml::child(part, "math"));
+            let math = math.ok_or_else(|| Problem::new(format!("`<reset>` needs a `<{part}>` that holds `<math>`")));
+            self.reader.note(node, math).map(|math| mathml::read(self, math))
+        });
+        let (test, location) = ([VariableId(tested? as u32).into(), level?], file.location(node));
+        self.component.resets.push(Reset { variable: variable?, test, value: value?, order: order?, location });
+        Some(())
     }
 
     fn read_equation(&mut self, node: Node) {

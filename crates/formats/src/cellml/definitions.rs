@@ -352,7 +352,10 @@ impl<'a> Analysis<'a, '_> {
             let initial =
                 component.variables.entries.iter().filter_map(|v| Some((v.value.initial.as_ref()?, &v.location)));
             let sides = component.equations.iter().flat_map(|e| e.sides.iter().map(|side| (side, &e.location)));
-            for (expression, at) in initial.chain(sides) {
+            let resets =
+                component.resets.iter().flat_map(|r| r.test.iter().chain([&r.value]).map(|x| (x, &r.location)));
+            uses.extend(component.resets.iter().map(|reset| (instance.first + reset.variable, &reset.location)));
+            for (expression, at) in initial.chain(sides).chain(resets) {
                 expression.visit(&mut |part| uses.extend(mentioned(instance, part).map(|member| (member, at))));
             }
         }

@@ -119,10 +119,7 @@ fn refuses_by_name_what_it_cannot_solve() {
     let second =
         "<apply><eq/><apply><diff/><bvar><ci>t</ci><degree><cn>2</cn></degree></bvar><ci>x</ci></apply><pi/></apply>";
     refused(&[second], 7, "higher derivatives");
-    for element in ["reset", "reaction"] {
-        let text = single(&variables, &[]).replace("</component>", &format!("<{element}/></component>"));
-        assert_refused(text, &[(6, &format!("{element}s"))]);
-    }
+    assert_refused(single(&variables, &[]).replace("</component>", "<reaction/></component>"), &[(6, "reactions")]);
     let two_clocks = single(&["t second", "s second", "x volt 0", "y volt 0"], &["(eq x/t 1)", "(eq y/s s)"]);
     assert_refused(two_clocks, &[(8, "both `c.t` and `c.s`")]);
 }
