@@ -32,7 +32,7 @@ pub const MOST_ROUNDS: u64 = 100_000;
 /// A step is at least this part of the present time.
 pub const SMALLEST_STEP: f64 = 4.0 * f64::EPSILON;
 
-/// The default absolute tolerance, over the relative one and the largest initial state, which counts as at most 1.
+/// The default absolute tolerance, over the relative one and the unknown's scale.
 pub const ABSOLUTE_PER_RELATIVE: f64 = 1e-4;
 
 /// `x` to the power `-1/degree` within 7%, from the bits of `x`, which are nearly its logarithm.

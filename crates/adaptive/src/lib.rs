@@ -33,13 +33,21 @@ pub struct Settings {
     pub cells: u64,
     pub length: f64,
     pub relative_tolerance: f64,
-    /// If absent, it follows from the relative tolerance and the size of each cell's initial state.
+    /// If absent, it follows from the relative tolerance and each cell's initial state.
     pub absolute_tolerance: Option<f64>,
     /// Breaks ties between events.
     pub seed: u64,
     pub rows: Option<Rows>,
     /// The cell and the system's output for each value in a row.
     pub columns: Vec<(u64, usize)>,
+}
+
+impl Settings {
+    /// An absolute tolerance is the first of these, plus the second times a scale.
+    fn absolute_terms(&self) -> [f64; 2] {
+        let default = [0.0, control::ABSOLUTE_PER_RELATIVE * self.relative_tolerance];
+        self.absolute_tolerance.map_or(default, |given| [given, 0.0])
+    }
 }
 
 /// Receives a run's rows and news. An error stops the run.

@@ -28,7 +28,6 @@ pub enum Field {
     Chattered,
     Stride,
     SamplesInHand,
-    AbsoluteTolerance,
     Value(usize),
     // For each switch.
     Mode(usize),
@@ -85,7 +84,7 @@ impl Fields {
     pub fn of(system: &System) -> Self {
         use Field::*;
         let mut all = vec![Status, Culprit, Time, Step, Steps, Attempts, Milestone, Refused, Released, Chattered];
-        all.extend([Stride, SamplesInHand, AbsoluteTolerance, KeptStart, KeptStep]);
+        all.extend([Stride, SamplesInHand, KeptStart, KeptStep]);
         all.extend((0..system.values.len()).map(Value));
         all.extend(
             (0..system.switches.len()).flat_map(|k| [Mode, Guard, Slope, LastChange, Hold, HeldUntil].map(|f| f(k))),
@@ -108,6 +107,13 @@ impl Fields {
     pub fn position(&self, field: Field) -> u64 {
         self.0[&field]
     }
+}
+
+#[derive(Clone, Copy)]
+pub struct Tolerance<'b> {
+    pub relative: Term<'b>,
+    pub fixed: Term<'b>,
+    pub per_scale: Term<'b>,
 }
 
 /// A kernel's view of its cell.
@@ -171,6 +177,15 @@ impl<'b> Cell<'b> {
         (0..self.system.states).map(|state| self.get(Field::Value(state))).collect()
     }
 
+    fn invariant(&self, k: usize) -> Term<'b> {
+        self.shared[k].unwrap_or_else(|| self.get(Field::Invariant(k)))
+    }
+
+    /// Of a state or, after those, of the system as a whole.
+    pub fn absolute_tolerance(&self, tolerance: Tolerance<'b>, state: usize) -> Term<'b> {
+        self.invariant(self.system.scales[state]).fma(tolerance.per_scale, tolerance.fixed)
+    }
+
     /// Computes nodes at a time and with these states. The switches are held unless `released` says otherwise.
     pub fn evaluate(
         &self,
@@ -185,7 +200,7 @@ impl<'b> Cell<'b> {
             Input::Value(k) if k < self.system.states => state(k),
             Input::Value(k) => self.get(Field::Value(k)),
             Input::Mode(k) => self.get(Field::Mode(k)),
-            Input::Invariant(k) => self.shared[k].unwrap_or_else(|| self.get(Field::Invariant(k))),
+            Input::Invariant(k) => self.invariant(k),
             Input::Answer(_) | Input::Cell | Input::Data(_) => unreachable!("a batch has no delays, and has started"),
         })
     }

@@ -3,7 +3,7 @@
 use blastema_compiler::continuous::{Input, System};
 use blastema_kernel::{AtomicOp, Builder, Kernel, Term, Type};
 
-use super::fields::{Cell, Field, Fields, Status, is_finite};
+use super::fields::{Cell, Field, Fields, Status, Tolerance, is_finite};
 use super::rosenbrock::{Attempt, interpolate};
 use super::{meter, stops, watch};
 use crate::control::*;
@@ -40,7 +40,7 @@ pub fn all(system: &System, fields: &Fields, elimination: &Elimination) -> Vec<K
 
 fn start<'b>(cell: &'b Cell<'b>) {
     let (b, system) = (cell.b, cell.system);
-    let [first_cell, length, fixed_tolerance, tolerance_per_scale] = [Type::F64; 4].map(|ty| b.argument(ty));
+    let [first_cell, length] = [Type::F64; 2].map(|ty| b.argument(ty));
     let values = system.values.iter().enumerate().map(|(k, value)| (Field::Value(k), value.start));
     let invariants = system.invariants.iter().enumerate().filter(|(_, node)| system.literal(**node).is_none());
     let (fields, nodes): (Vec<_>, Vec<_>) = values.chain(invariants.map(|(k, &n)| (Field::Invariant(k), n))).unzip();
@@ -51,9 +51,6 @@ fn start<'b>(cell: &'b Cell<'b>) {
     });
     fields.into_iter().zip(&starts).for_each(|(field, &value)| cell.set(field, value));
 
-    let largest = starts[..system.states].iter().fold(b.constant(0.0), |largest, value| value.abs().max(largest));
-    let scale = largest.equals(0.0).select(b.constant(1.0), largest.min(1.0));
-    cell.set(Field::AbsoluteTolerance, fixed_tolerance + tolerance_per_scale * scale);
     cell.set(Field::Status, Status::Stopped.code());
     cell.set(Field::Step, length * FIRST_STEP);
     cell.set(Field::SamplesInHand, MOST_SAMPLES);
@@ -68,7 +65,7 @@ fn start<'b>(cell: &'b Cell<'b>) {
 /// Returns the bits of the time that the cell is done with.
 fn advance<'b>(cell: &'b Cell<'b>, elimination: &Elimination) -> Term<'b> {
     let b = cell.b;
-    let [target, length, relative_tolerance] = [Type::F64; 3].map(|ty| b.argument(ty));
+    let [target, length, relative, fixed, per_scale] = [Type::F64; 5].map(|ty| b.argument(ty));
     // Times are never negative, so their bits are in order, and one less is just before.
     let done_with = || {
         let bits = cell.get(Field::Time).bitcast(Type::I64) - cell.is(Status::Stopped).convert(Type::I64);
@@ -81,18 +78,23 @@ fn advance<'b>(cell: &'b Cell<'b>, elimination: &Elimination) -> Term<'b> {
             b.set(attempts, b.get(attempts) + 1);
             b.when(cell.is(Status::Stopped), || stops::pass(cell, length));
             b.when(cell.is_alive() & cell.get(Field::Time).lt(target), || {
-                try_step(cell, elimination, [target, length, relative_tolerance]);
+                try_step(cell, elimination, [target, length], Tolerance { relative, fixed, per_scale });
             });
         },
     );
     done_with()
 }
 
-fn try_step<'b>(cell: &'b Cell<'b>, elimination: &Elimination, [target, length, relative_tolerance]: [Term<'b>; 3]) {
+fn try_step<'b>(
+    cell: &'b Cell<'b>,
+    elimination: &Elimination,
+    [target, length]: [Term<'b>; 2],
+    tolerance: Tolerance<'b>,
+) {
     let (b, time) = (cell.b, cell.get(Field::Time));
     let end = (time + cell.get(Field::Step)).min(length);
     let step = end - time;
-    let attempt = Attempt::new(cell, elimination, step, relative_tolerance);
+    let attempt = Attempt::new(cell, elimination, step, tolerance);
     let (accepted, growth) = (attempt.error.le(1.0), attempt.growth());
     let next_step = step * cell.get(Field::Refused).equals(0.0).select(growth, growth.min(1.0));
     let smallest = (time * SMALLEST_STEP).max(1e-280);
@@ -104,7 +106,7 @@ fn try_step<'b>(cell: &'b Cell<'b>, elimination: &Elimination, [target, length, 
         let interpolants: Vec<_> = (0..cell.system.states).map(|state| attempt.interpolant(state)).collect();
         let state_at = |state: usize, then: Term<'b>| interpolate(interpolants[state], (then - time) / step);
         let reached = watch::first_change(cell, end, length, &state_at);
-        meter::follow(cell, [reached, length, relative_tolerance], &state_at);
+        meter::follow(cell, [reached, length], tolerance, &state_at);
         b.when(reached.gt(target), || {
             cell.set(Field::KeptStart, time);
             cell.set(Field::KeptStep, step);

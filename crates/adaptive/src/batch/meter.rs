@@ -2,7 +2,7 @@
 
 use blastema_kernel::{Term, Type};
 
-use super::fields::{Cell, Field};
+use super::fields::{Cell, Field, Tolerance};
 use crate::gauge::{Gauge, PARTS, Piece, Slot};
 
 fn gauges<'b>(cell: &'b Cell<'b>, length: Term<'b>) -> impl Iterator<Item = Gauge<'b>> {
@@ -21,7 +21,8 @@ pub fn start<'b>(cell: &'b Cell<'b>, length: Term<'b>) {
 /// Covers the step from the cell's time to `reached`. `state_at` takes a state and a time.
 pub fn follow<'b>(
     cell: &'b Cell<'b>,
-    [reached, length, relative_tolerance]: [Term<'b>; 3],
+    [reached, length]: [Term<'b>; 2],
+    tolerance: Tolerance<'b>,
     state_at: &dyn Fn(usize, Term<'b>) -> Term<'b>,
 ) {
     let b = cell.b;
@@ -46,8 +47,8 @@ pub fn follow<'b>(
                 end,
                 values: values.map(|value| b.get(value)),
                 branches: b.get(spread).gt(0.0),
-                relative_tolerance,
-                absolute_tolerance: cell.get(Field::AbsoluteTolerance),
+                relative_tolerance: tolerance.relative,
+                absolute_tolerance: cell.absolute_tolerance(tolerance, cell.system.states),
                 steps: cell.get(Field::Steps),
             });
         };

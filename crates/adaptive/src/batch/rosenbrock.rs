@@ -14,7 +14,7 @@
 
 use blastema_kernel::{Local, Term};
 
-use super::fields::{Cell, Field, is_finite};
+use super::fields::{Cell, Field, Tolerance, is_finite};
 use crate::sparse::Elimination;
 
 const STAGES: usize = 6;
@@ -106,7 +106,7 @@ pub struct Attempt<'b> {
 }
 
 impl<'b> Attempt<'b> {
-    pub fn new(cell: &'b Cell<'b>, elimination: &Elimination, step: Term<'b>, relative_tolerance: Term<'b>) -> Self {
+    pub fn new(cell: &'b Cell<'b>, elimination: &Elimination, step: Term<'b>, tolerance: Tolerance<'b>) -> Self {
         let (b, system, zero) = (cell.b, cell.system, cell.b.constant(0.0));
         let (time, starts, per_time) = (cell.get(Field::Time), cell.states(), b.constant(1.0) / step);
         let released = Some(cell.get(Field::Released));
@@ -137,13 +137,13 @@ impl<'b> Attempt<'b> {
             }
         });
 
-        let (last, absolute) = (A[STAGES - 1].map(|weight| b.constant(weight)), cell.get(Field::AbsoluteTolerance));
+        let last = A[STAGES - 1].map(|weight| b.constant(weight));
         let changes: Vec<_> = stages.iter().map(|k| combine(last, k) + b.get(k[STAGES - 1])).collect();
         let error = |state: usize| {
             let size = starts[state].abs().max((starts[state] + changes[state]).abs());
             // A NaN in any solve reaches the last, and `max` passes on its second operand's.
             let [at_end, within] = [STAGES - 1, STAGES].map(|solve| b.get(stages[state][solve]).abs());
-            at_end.max(within) / size.fma(relative_tolerance, absolute)
+            at_end.max(within) / size.fma(tolerance.relative, cell.absolute_tolerance(tolerance, state))
         };
         let errors: Vec<_> = (0..starts.len()).map(error).collect();
         let error = errors.iter().fold(zero, |sum, error| error.fma(*error, sum)) * (1.0 / starts.len().max(1) as f64);

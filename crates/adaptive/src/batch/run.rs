@@ -12,7 +12,6 @@ use blastema_kernel::{Scalar, Type};
 
 use super::Batch;
 use super::fields::{Field, Status};
-use crate::control::ABSOLUTE_PER_RELATIVE;
 use crate::gauge::{SLOTS, Slot};
 use crate::outcome::digest_of;
 use crate::{Error, Failure, Observer, Outcome, PARTS, Settings};
@@ -120,11 +119,7 @@ impl<'a> BatchRun<'a> {
             part: 0,
             earliest: -1.0,
         };
-        let (fixed, per_scale) = match settings.absolute_tolerance {
-            Some(given) => (given, 0.0),
-            None => (0.0, ABSOLUTE_PER_RELATIVE * settings.relative_tolerance),
-        };
-        run.launch(START, count, &[run.own.cells.start as f64, length, fixed, per_scale])?;
+        run.launch(START, count, &[run.own.cells.start as f64, length])?;
         Ok(run)
     }
 
@@ -186,9 +181,9 @@ impl<'a> BatchRun<'a> {
 
     /// One launch. Returns whether a pause is wanted.
     fn advance(&mut self, target: f64, observer: &mut dyn Observer) -> Result<bool, Error> {
-        let (settings, mut own) = (self.settings, f64::INFINITY);
+        let (settings, mut own, [fixed, per_scale]) = (self.settings, f64::INFINITY, self.settings.absolute_terms());
         self.device.write(Queue::MAIN, EARLIEST.at(0), &own.to_le_bytes())?;
-        self.launch(ADVANCE, self.count(), &[target, settings.length, settings.relative_tolerance])?;
+        self.launch(ADVANCE, self.count(), &[target, settings.length, settings.relative_tolerance, fixed, per_scale])?;
         // Every cell has now passed its stop at time 0, so these are the bits of a time.
         self.device.read(Queue::MAIN, EARLIEST.at(0), bytemuck::bytes_of_mut(&mut own))?;
         let agreed = |all: Vec<(f64, bool)>| (all.iter().map(|word| word.0).fold(f64::INFINITY, f64::min), all[0].1);

@@ -49,7 +49,7 @@ pub struct Cell<'a, 'm> {
 impl<'a, 'm> Cell<'a, 'm> {
     pub fn new(solver: &'a Single, equations: Equations<'a, 'm>, settings: &'a Settings, index: u64) -> Self {
         let system = equations.system;
-        let tolerance = Tolerance { relative: settings.relative_tolerance, absolute: 0.0 };
+        let tolerance = Tolerance { relative: settings.relative_tolerance, absolute: vec![] };
         Self {
             watch: Watch::new(system.switches.len(), settings.length),
             steps: 0,
@@ -97,11 +97,8 @@ impl<'a, 'm> Cell<'a, 'm> {
         self.equations.start(true)?;
         // The first pass has computed the other values from unknowns that were still 0.
         self.equations.start(false)?;
-        let sizes = self.equations.values()[..system.states].iter().map(|value| value.abs());
-        let largest = sizes.filter(|size| size.is_finite()).fold(0.0, f64::max);
-        let scale = if largest == 0.0 { 1.0 } else { largest.min(1.0) };
-        let default = ABSOLUTE_PER_RELATIVE * self.settings.relative_tolerance * scale;
-        self.stepper.tolerance.absolute = self.settings.absolute_tolerance.unwrap_or(default);
+        let [fixed, per_scale] = self.settings.absolute_terms();
+        self.stepper.tolerance.absolute = self.equations.scales().map(|scale| fixed + per_scale * scale).collect();
         for _ in 0..MOST_STARTS {
             self.settle(&[])?;
             if system.unknowns() == system.states || !self.equations.start(false)? {
@@ -121,7 +118,7 @@ impl<'a, 'm> Cell<'a, 'm> {
             return Ok(());
         }
         for _ in 0..2 * system.switches.len() + 2 {
-            self.implicit.solve(&mut self.equations, self.stepper.tolerance)?;
+            self.implicit.solve(&mut self.equations, &self.stepper.tolerance)?;
             if !self.watch.settle(&mut self.equations, pinned)? {
                 return Ok(());
             }
@@ -138,10 +135,10 @@ impl<'a, 'm> Cell<'a, 'm> {
             if executed || !std::mem::take(&mut passed).is_empty() {
                 continue;
             }
-            let (after, tolerance) = (self.equations.values().to_vec(), self.stepper.tolerance);
+            let (after, tolerance) = (self.equations.values().to_vec(), &self.stepper.tolerance);
             self.equations.history.stop(self.time, &after, |k| {
                 let is_implicit = (system.states..system.unknowns()).contains(&k);
-                let noise = if is_implicit { 100.0 * tolerance.at(after[k]) } else { 0.0 };
+                let noise = if is_implicit { 100.0 * tolerance.at(k, after[k]) } else { 0.0 };
                 before[k].to_bits() != after[k].to_bits() && (before[k] - after[k]).abs().total_cmp(&noise).is_gt()
             });
             if !system.queries.is_empty() {

@@ -65,6 +65,10 @@ impl<'a, 'm> Equations<'a, 'm> {
         &mut self.machine.inputs[Layout::VALUES..self.layout.answers]
     }
 
+    pub fn scales(&self) -> impl Iterator<Item = f64> {
+        self.system.scales.iter().map(|k| self.machine.inputs[self.layout.invariants + k])
+    }
+
     pub fn modes(&mut self) -> &mut [f64] {
         &mut self.machine.inputs[self.layout.modes..self.layout.invariants]
     }

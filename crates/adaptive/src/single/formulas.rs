@@ -44,15 +44,15 @@ const CONVERGENCE_LIFE: u32 = 20;
 /// largest value that it has had.
 const PART_OF_PEAK: f64 = 1e-2;
 
-#[derive(Clone, Copy)]
 pub struct Tolerance {
     pub relative: f64,
-    pub absolute: f64,
+    /// For each unknown, and then for the system as a whole.
+    pub absolute: Vec<f64>,
 }
 
 impl Tolerance {
-    pub fn at(self, value: f64) -> f64 {
-        self.absolute + self.relative * value.abs()
+    pub fn at(&self, unknown: usize, value: f64) -> f64 {
+        self.absolute[unknown] + self.relative * value.abs()
     }
 }
 
@@ -249,11 +249,13 @@ impl<'a> Stepper<'a> {
     }
 
     fn weigh(&mut self) {
-        let (values, tolerance) = (&self.differences[0], self.tolerance);
-        self.weights.iter_mut().zip(values).for_each(|(weight, &value)| *weight = 1.0 / tolerance.at(value));
+        let (values, tolerance) = (&self.differences[0], &self.tolerance);
+        for ((weight, value), absolute) in self.weights.iter_mut().zip(values).zip(&tolerance.absolute) {
+            *weight = 1.0 / (absolute + tolerance.relative * value.abs());
+        }
         for (peak, k) in self.peaks.iter_mut().rev().zip((0..values.len()).rev()) {
             *peak = peak.max(values[k].abs());
-            self.weights[k] = 1.0 / tolerance.at(values[k].abs().max(PART_OF_PEAK * *peak));
+            self.weights[k] = 1.0 / tolerance.at(k, values[k].abs().max(PART_OF_PEAK * *peak));
         }
     }
 

@@ -26,7 +26,7 @@ impl Implicit {
     }
 
     /// Moves the unknowns to a solution near them.
-    pub fn solve(&mut self, equations: &mut Equations, tolerance: Tolerance) -> Result<(), Halt> {
+    pub fn solve(&mut self, equations: &mut Equations, tolerance: &Tolerance) -> Result<(), Halt> {
         let unknowns = equations.system.states..equations.system.unknowns();
         let (guess, mut culprit) = (equations.values()[unknowns.clone()].to_vec(), 0);
         if guess.is_empty() {
@@ -47,7 +47,7 @@ impl Implicit {
 
     /// A step is halved until the correction after it, by the same matrix, is smaller. Unlike the size of the
     /// residuals, that does not depend on the equations' units.
-    fn newton(&mut self, equations: &mut Equations, tolerance: Tolerance) -> Result<Result<(), usize>, Halt> {
+    fn newton(&mut self, equations: &mut Equations, tolerance: &Tolerance) -> Result<Result<(), usize>, Halt> {
         let unknowns = equations.system.states..equations.system.unknowns();
         for _ in 0..MOST_ITERATIONS {
             equations.jacobian(&mut self.jacobian)?;
@@ -55,7 +55,8 @@ impl Implicit {
                 return Ok(Err(unknown));
             }
             let (from, step) = (equations.values()[unknowns.clone()].to_vec(), self.correction(equations)?);
-            let size = |step: &[f64]| step.iter().zip(&from).map(|(s, x)| (s / tolerance.at(*x)).abs()).sum::<f64>();
+            let allowed: Vec<f64> = unknowns.clone().zip(&from).map(|(k, &x)| tolerance.at(k, x)).collect();
+            let size = |step: &[f64]| step.iter().zip(&allowed).map(|(s, allowed)| (s / allowed).abs()).sum::<f64>();
             let (full, mut fraction) = (size(&step), 1.0);
             for halvings in 0.. {
                 let moved = from.iter().zip(&step).map(|(x, s)| x - fraction * s);

@@ -6,7 +6,7 @@ use blastema_interpreter::Interpreter;
 use blastema_kernel::{Builder, Kernel, Scalar, Type};
 
 use super::equations::Equations;
-use super::formulas::Stepper;
+use super::formulas::{Stepper, Tolerance};
 use super::functions::Function;
 use crate::gauge::{Gauge, PARTS, Piece, SLOTS, Slot};
 
@@ -75,8 +75,8 @@ impl Meter {
                     *own = sample(equations, k)?;
                 }
                 let branches = samples.iter().any(|sample| (sample[1] - samples[0][1]).abs() > 0.0);
-                let tolerance = stepper.tolerance;
-                let rest = [end, branches.into(), tolerance.relative, tolerance.absolute, steps as f64];
+                let Tolerance { relative, absolute } = &stepper.tolerance;
+                let rest = [end, branches.into(), *relative, absolute[equations.system.unknowns()], steps as f64];
                 self.launch(k, 2 * k + 1, &samples[0], &[&samples.map(|sample| sample[0])[..], &rest].concat())?;
             }
         }

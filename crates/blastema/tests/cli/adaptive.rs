@@ -1,5 +1,6 @@
 //! The adaptive method. Its solvers have tests of their own.
 
+use crate::sbml_fixture::{document, reaction, with_math};
 use crate::{Folder, ramp};
 
 const POPULATION: &str = "model = 'ramp.cellml'\n[time]\nlength = 1\nrtol = 1e-9\n[population]\nsize = 4\n";
@@ -63,6 +64,45 @@ fn cellml_equations_are_solved_for_derivatives_and_around_loops() {
         &[8.0, 8.0 * (-1.0_f64).exp()],
     );
     folder.call("run m.cellml --length 2 --method rk4 --step 1").exits(1).says("implicit equation");
+}
+
+#[test]
+fn cellml_resets_act_in_their_order_and_in_their_own_units() {
+    let folder = Folder::with(&POPULATION.replace("ramp.cellml", "m.cellml"));
+    let with_resets = |orders: [i32; 2]| {
+        let reset = |order: i32, value: i32| {
+            let parts = format!("<test_value>{{600}}</test_value><reset_value>{{{value}}}</reset_value>");
+            with_math(&format!("<reset variable='V' test_variable='V' order='{order}'>{parts}</reset>"))
+        };
+        let meter = r#"units="mV" interface="public"/>"#;
+        let resets = format!("{meter}{}{}", reset(orders[0], 100), reset(orders[1], 300));
+        folder.write("m.cellml", folder.read("ramp.cellml").replace(meter, &resets));
+    };
+    // V rises by 1 V a second.
+    let options = "--length 1 --every 1 --set cell.current=0.5 --record cell.V";
+    for (orders, expected) in [([1, 2], 0.5), ([2, -1], 0.4)] {
+        with_resets(orders);
+        near(&folder.call(&format!("run m.cellml {options}")).rows()[1], &[expected]);
+        near(&folder.call(&format!("run e.toml {options}")).rows()[1], &[expected; 4]);
+    }
+    with_resets([1, 1]);
+    folder.call("check m.cellml").exits(1).says("`meter.V` has two resets of order 1");
+}
+
+#[test]
+fn the_default_tolerance_resolves_the_amounts_in_a_small_compartment() {
+    for start in [0.0, 3.0] {
+        let species = format!("<species id='A' compartment='c' initialConcentration='{start}'/>");
+        let beside = "<parameter id='V' value='-80' constant='false'/>\n<rateRule variable='V'>{0}</rateRule>";
+        let made = reaction("id='r'", "", "A", "{(times c (minus (times 2 (cos time)) A))}");
+        let model = document(&format!("<compartment id='c' size='1e-15'/>\n{species}\n{beside}{made}"), "");
+        let folder = Folder::with("model = 'm.xml'\n[population]\nsize = 2\n");
+        folder.write("m.xml", model);
+        let expected = 9.0_f64.sin() + 9.0_f64.cos() + (start - 1.0) * (-9.0_f64).exp();
+        for input in ["m.xml", "e.toml"] {
+            near(&folder.call(&format!("run {input} --length 9 --every 9 --record [A]")).column(0), &[start, expected]);
+        }
+    }
 }
 
 #[test]

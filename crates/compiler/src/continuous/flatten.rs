@@ -116,6 +116,7 @@ impl<'m> Cell<'m> {
             Variable { initial, ..Variable::new(&own.name, role, self.copy(&own.value, site)) }
         };
         copy.location.clone_from(&own.location);
+        copy.restates = own.restates;
         copy
     }
 

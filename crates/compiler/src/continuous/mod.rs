@@ -7,6 +7,7 @@
 //! | Discontinuities | `switches` | equations that are smooth while some modes are held |
 //! | Measures | `signals` | what tells a pulse in a measured variable |
 //! | Derivatives | `derivatives` | the sparse Jacobian |
+//! | Tolerances | `scales` | the size to expect of each unknown |
 //! | Code | `write` | any set of nodes as kernel operations |
 //!
 //! Singularities are repaired and roundings decided by the passes that fixed-step runs use.
@@ -14,6 +15,7 @@
 mod derivatives;
 mod flatten;
 mod moments;
+mod scales;
 mod signals;
 mod switches;
 mod write;
@@ -109,6 +111,8 @@ pub struct System {
     pub signals: Vec<Signal>,
     /// Computed once, like the values' starts.
     pub invariants: Vec<Node>,
+    /// The invariant that gives the size of each unknown, and then that of the whole system.
+    pub scales: Vec<usize>,
     /// Columns with an entry for each cell.
     pub data: Vec<Vec<f64>>,
     pub non_finite: NonFinite,
@@ -259,6 +263,14 @@ impl System {
         }
         for (value, (variable, _)) in self.values.iter_mut().zip(&cell.carried) {
             value.start = class.starts[variable.index()];
+        }
+
+        let mut positions = FxHashMap::default();
+        for scale in scales::scales(cell, &mut class.graph, &class.starts) {
+            self.scales.push(*positions.entry(scale).or_insert_with(|| {
+                self.invariants.push(scale);
+                self.invariants.len() - 1
+            }));
         }
 
         let zero = class.graph.number(0.0);
