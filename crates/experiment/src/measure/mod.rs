@@ -16,6 +16,7 @@ use blastema_model::{
 pub(crate) use file::measures;
 use recipes::{Recipe, Watch};
 
+use crate::amount::per;
 use crate::draft::{Draft, Part, Subject};
 use crate::lower::Scope;
 use crate::{Amount, Formula, Given, Timing};
@@ -51,6 +52,18 @@ pub struct Measured {
 /// The steps at which windows begin and end. A single edge opens a window that lasts to the end of the run.
 type Edges = Vec<Expr>;
 
+fn unit_of(kind: Kind, signal: &Unit, time: &Unit) -> Unit {
+    match kind {
+        Kind::Crossing { .. } | Kind::Duration { .. } => time.clone(),
+        Kind::Peak | Kind::Minimum | Kind::Mean | Kind::Final => signal.clone(),
+        Kind::MaxSlope => per(signal, time),
+        Kind::Integral if !signal.name.is_empty() && !time.name.is_empty() => {
+            Unit { name: format!("{}*{}", signal.name, time.name), scale: None }
+        }
+        Kind::Integral | Kind::Spikes => Unit::default(),
+    }
+}
+
 impl Draft<'_> {
     pub fn measure(&mut self, measure: &Measure, timing: &Timing) -> Vec<Measured> {
         let origin = &measure.variable.origin;
@@ -63,6 +76,9 @@ impl Draft<'_> {
                 _ => self.observe(measure, &subject, &part, timing).map(|results| (results, None)),
             };
             let Some((results, gauge)) = observed else { break };
+            for &result in &results {
+                self.variable_mut((part.slot.0, result)).unit = unit_of(measure.kind, &subject.unit, self.time_unit);
+            }
             measured.extend(part.places.iter().map(|place| Measured {
                 title: if subject.places.len() > 1 {
                     place.member.qualify(&measure.name)
