@@ -202,7 +202,9 @@ def devices(options: argparse.Namespace, scratch: Path) -> None:
                 runs.append((summary["stepping_s"], time.perf_counter() - began))
                 digests.add(summary["digest"])
             stepping, whole = map(min, zip(*runs[1:], strict=True))
-            print(f"| {members} | {summary['device']} | {stepping:.4f} | {whole:.3f} | {summary['digest']} |", flush=True)
+            print(
+                f"| {members} | {summary['device']} | {stepping:.4f} | {whole:.3f} | {summary['digest']} |", flush=True
+            )
         if len(digests) > 1:
             sys.exit("the digests differ")
 
