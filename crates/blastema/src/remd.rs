@@ -226,8 +226,8 @@ impl Run<'_> {
         let mut has_warned = false;
         while !simulation.is_finished() {
             if simulation.has_outgrown_grid() && !std::mem::replace(&mut has_warned, true) {
-                let problem = Problem::new("the atoms fill too little of their space for neighbour lists")
-                    .help("trying all pairs gives the same result, but slowly; a smaller box or a `sphere` helps");
+                let problem = Problem::new("the atoms have crowded too unevenly for neighbour lists")
+                    .help("trying all pairs gives the same result, but slowly; a new run from the last frame gets lists again");
                 listener.event(Event::Warning(&problem)).map_err(Error::Listener)?;
             }
             let (began, first) = (Instant::now(), simulation.step());

@@ -59,6 +59,20 @@ impl Cell {
         self.reduce(position, f64::floor)
     }
 
+    /// The same, rounded as kernels round it. An atom on a face must come out on the same side for both.
+    pub(crate) fn wrap_as_kernels_do(&self, position: Vector) -> Vector {
+        (0..3).rev().fold(position, |vector, edge| {
+            let count = (vector[edge] * (1.0 / self.edges[edge][edge])).floor();
+            from_fn(|axis| count.mul_add(-self.edges[edge][axis], vector[axis]))
+        })
+    }
+
+    /// With one edge halved, so that it tiles this one.
+    pub(crate) fn halved(mut self, edge: usize) -> Self {
+        self.edges[edge] = self.edges[edge].map(|component| component / 2.0);
+        self
+    }
+
     pub fn nearest_image(&self, separation: Vector) -> Vector {
         self.reduce(separation, f64::round_ties_even)
     }

@@ -4,8 +4,10 @@
 //! consecutive ones make a compact *cluster*. Neighbours are looked for cluster by cluster.
 
 use std::array::from_fn;
+use std::iter::successors;
 
 use blastema_device::DeviceKind;
+use rustc_hash::FxHashMap;
 
 use crate::cell::{Cell, Vector, power};
 use crate::layout::{CLUSTER, MOST_ON_CHIP};
@@ -24,10 +26,17 @@ const CLUSTERS_PER_CELL: f64 = 12.0;
 const FEWEST_ATOMS: usize = 400;
 /// In units of the smallest atom's size.
 const SKIN: f64 = 0.45;
+/// A frame is folded if an atom's surroundings are so much denser than the whole, and until that makes them
+/// `MOST_CROWDING` times denser still.
+const UNEVEN: f64 = 3.0;
+const MOST_CROWDING: f64 = 1.3;
+/// Along each edge. Many more would leave wrapped positions with too few digits.
+const MOST_FOLDS: usize = 16;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Grid {
-    /// The periodic cell. A cluster of atoms gets a made-up one, which it may outgrow at no cost but time.
+    /// The periodic cell, or a part that tiles it. A cluster of atoms gets a made-up one. Atoms that only seem close
+    /// in it cost time, and change nothing.
     pub frame: Cell,
     pub shape: [u64; 3],
     pub capacity: u64,
@@ -54,6 +63,7 @@ impl Grid {
             along().fold(f64::MIN, f64::max) - along().fold(f64::MAX, f64::min)
         };
         let frame = setup.system.cell.unwrap_or_else(|| Cell::rectangular(from_fn(|axis| extent(axis) + reach)));
+        let frame = folded(frame, positions, reach);
         let (sides, density) = (frame.sides(), setup.atoms() as f64 / frame.volume());
         let width = power(CLUSTER as f64 / density, 1.0 / 3.0);
         let mut shape = [0; 3];
@@ -92,7 +102,7 @@ impl Grid {
     pub fn sort(&self, positions: &[Vector]) -> Vec<(u64, u64, i32)> {
         let (resolution, divisions) = (self.resolution(), self.divisions());
         let locate = |(&position, atom)| {
-            let wrapped = self.frame.wrap(position);
+            let wrapped = self.frame.wrap_as_kernels_do(position);
             let [x, y, z] = from_fn(|axis| (wrapped[axis] * resolution[axis]).min(divisions[axis] - 1.0) as u64);
             ((x * self.shape[1] + y) * self.shape[2] + (z >> LEVEL_BITS), z % (1 << LEVEL_BITS), atom)
         };
@@ -114,6 +124,31 @@ impl Grid {
         self.list_capacity = self.list_capacity.max(list + list / 4).next_multiple_of(TEAM);
         (self.capacity <= LARGEST_CAPACITY).then_some(self)
     }
+}
+
+/// Halves a frame that is mostly empty, as around a drop or a film, so that the work follows the atoms and not the
+/// volume.
+fn folded(mut frame: Cell, positions: &[Vector], reach: f64) -> Cell {
+    let density = local_density(&frame, positions, reach);
+    if density * frame.volume() < UNEVEN * positions.len() as f64 {
+        return frame;
+    }
+    for edge in 0..3 {
+        let is_roomy = |half: &Cell| {
+            half.sides()[edge] > 4.0 * reach && local_density(half, positions, reach) < MOST_CROWDING * density
+        };
+        let halves = successors(Some(frame), |frame| Some(frame.halved(edge)).filter(is_roomy));
+        frame = halves.take(1 + MOST_FOLDS).last().unwrap_or(frame);
+    }
+    frame
+}
+
+/// The mean density of other atoms in the cube that an atom is in.
+fn local_density(frame: &Cell, positions: &[Vector], side: f64) -> f64 {
+    let cube = |&position: &Vector| frame.wrap(position).map(|along| (along / side) as i64);
+    let mut counts: FxHashMap<[i64; 3], u64> = FxHashMap::default();
+    positions.iter().for_each(|position| *counts.entry(cube(position)).or_default() += 1);
+    counts.values().map(|count| count * (count - 1)).sum::<u64>() as f64 / positions.len() as f64 / power(side, 3.0)
 }
 
 impl Setup {

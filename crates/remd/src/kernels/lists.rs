@@ -120,7 +120,8 @@ impl<'b> Cells<'_, 'b> {
     }
 
     fn imaged_unless(&self, is_inside: Term<'b>, visit: impl Fn(bool)) {
-        match self.w.cell {
+        // The faces of a tilted box are not among those of its parts.
+        match self.w.setup.system.cell.filter(|cell| !cell.is_tilted() || *cell == self.grid.frame) {
             Some(_) => self.w.b.branch(is_inside, || visit(false), || visit(true)),
             None => visit(true),
         }

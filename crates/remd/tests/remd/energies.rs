@@ -131,6 +131,48 @@ fn lists_miss_no_pair_in_any_shape_of_system() {
     }
 }
 
+/// Writes an XYZ file of 11³ atoms that start at `corner`, and gives the `[system]` that reads it.
+fn block_system(folder: &Path, comment: &str, corner: Vector, outliers: &[Vector]) -> String {
+    let site = |k: u32| [k % 11, k / 11 % 11, k / 121].map(|count| f64::from(count) * 12.25 / 11.0);
+    let block = (0..1331).map(site).map(|site| [0, 1, 2].map(|axis| corner[axis] + site[axis]));
+    let lines: String = block.chain(outliers.iter().copied()).map(|[x, y, z]| format!("Ar {x} {y} {z}\n")).collect();
+    let path = folder.join("block.xyz");
+    std::fs::write(&path, format!("{}\n{comment}\n{lines}", 1331 + outliers.len())).unwrap();
+    format!("positions = '{}'", path.display())
+}
+
+/// A hair below 0 wraps to 12.25 itself, and 12.25 · (1 / 12.25) is less than 1.
+#[test]
+fn atoms_on_a_face_of_the_box_count_once() {
+    let folder = tempfile::tempdir().unwrap();
+    let energy = |offset: f64| {
+        let system = block_system(folder.path(), "Lattice=\"12.25 0 0 0 12.25 0 0 0 12.25\"", [offset; 3], &[]);
+        let (setup, outcome) = File { system: &system, dynamics: "step = 0.004, steps = 1", ..ARGON }.run();
+        outcome.tallies.report(&setup).initial.energy
+    };
+    assert_near(energy(-1e-17), energy(0.3), 1e-6);
+}
+
+/// The drop lies across the faces of its box, and a few atoms are far from it.
+#[test]
+fn a_drop_in_a_vast_space_gets_cells_of_the_usual_size() {
+    let folder = tempfile::tempdir().unwrap();
+    let far = [[200.0, 30.0, 77.0], [201.1, 30.0, 77.0], [-90.0, 310.0, 250.5]];
+    for comment in ["Lattice=\"900 0 0 0 700 0 0 0 800\"", "Lattice=\"900 0 0 130 700 0 -70 50 800\"", ""] {
+        let file = File {
+            system: &block_system(folder.path(), comment, [-6.0; 3], &far),
+            potential: "kind = 'lennard-jones', cutoff = 2, truncation = 'cut'",
+            dynamics: "step = 0.004, steps = 60",
+            exchange: "temperatures = [3.0], every = 60",
+            ..ARGON
+        };
+        let (setup, _) = check(file, |_| 2.0, |r, _| lennard_jones(r));
+        let kernels = blastema_remd::kernels(&setup, blastema_device::DeviceKind::Cpu).unwrap();
+        let sorting = kernels.into_iter().find(|kernel| kernel.name == "Sort").unwrap().group.unwrap();
+        assert!(sorting.arrays.iter().all(|&(_, length)| length < 640), "{comment}: {sorting:?}");
+    }
+}
+
 #[test]
 fn physical_units_scale_the_reduced_run() {
     let (sigma, epsilon, mass) = (3.405_f64, 119.8 * 0.008_314_462_618_153_24, 39.948_f64);
