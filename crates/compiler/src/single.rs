@@ -18,13 +18,13 @@ use crate::optimise::Caution;
 
 pub fn narrow(equations: &mut Equations) {
     let dynamic = equations.closure(equations.written(), true);
-    let pinned = Caution::of(equations, &dynamic).pinned;
+    let Caution { pinned, literal } = Caution::of(equations, &dynamic);
     for (k, class) in equations.classes.iter_mut().enumerate() {
-        narrow_class(class, &dynamic[k], &pinned[k]);
+        narrow_class(class, &dynamic[k], &pinned[k], &literal[k]);
     }
 }
 
-fn narrow_class(class: &mut ClassEquations, dynamic: &[bool], pinned: &[bool]) {
+fn narrow_class(class: &mut ClassEquations, dynamic: &[bool], pinned: &[bool], literal: &[bool]) {
     let (accumulates, g) = (accumulating(class), &mut class.graph);
     let (mut done, mut is_clock) = (FxHashMap::default(), Vec::new());
     for id in g.ids() {
@@ -45,7 +45,7 @@ fn narrow_class(class: &mut ClassEquations, dynamic: &[bool], pinned: &[bool]) {
         let operands: Vec<Id> = operands.into_iter().map(|operand| g.convert(operand, width)).collect();
         let narrowed = match (node.op, &operands[..]) {
             // A rounded reciprocal is quick on a GPU, and quotients by one value share it.
-            (Op::Binary(BinaryOp::Divide), &[a, b]) if !stays_wide && g.literal(a) != Some(1.0) => {
+            (Op::Binary(BinaryOp::Divide), &[a, b]) if !stays_wide && !literal[id.index()] && !g.is_invariant(b) => {
                 let one = g.apply(Op::Literal(1_f32.into()), &[]);
                 let reciprocal = g.divide(one, b);
                 g.multiply(a, reciprocal)

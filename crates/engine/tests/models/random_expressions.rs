@@ -135,6 +135,32 @@ fn optimised_and_unoptimised_values_are_within_their_error_bounds() {
 }
 
 #[test]
+fn approximate_values_are_within_wider_bounds() {
+    let mut tabulated = 0;
+    for seed in 0..120 {
+        let mut case = case(seed, 6, |rng| rng.f64() * 12.0 - 4.0);
+        case.model.classes[0].variables[0].unit.scale = Scale::named("volt").map(|volt| volt.scaled(1.0, -2.0));
+        let arithmetic = Arithmetic { tables: seed % 4 == 0, precision: Precision::Single };
+        let plan = match compile(&case.model, &Request { arithmetic, ..case.request.clone() }) {
+            Err(refusal) if refusal.to_string().contains("f32 cannot hold") => continue,
+            compiled => compiled.unwrap(),
+        };
+        tabulated += plan.tabulated;
+        let widening = f64::from(f32::EPSILON) / f64::EPSILON * if arithmetic.tables { 1000.0 } else { 2.0 };
+        for (k, &got) in run_on(&mut Interpreter::new(), &plan, &ONE_STEP).0.last().iter().enumerate() {
+            let expression = &case.expressions[k / INSTANCES];
+            let Bounded(expected, bound) = bounded(expression, &case.inputs[k % INSTANCES]);
+            // The bound is of first order, and knows nothing of float32's range.
+            if (1e-6..1e6).contains(&expected.abs()) && widening * bound < 0.01 * expected.abs() {
+                let error = (got - expected).abs() - f64::from(f32::EPSILON) * expected.abs();
+                assert!(error <= widening * bound, "seed {seed}: {got:e} for {expected:e}: {expression:?}");
+            }
+        }
+    }
+    assert!(tabulated > 10, "{tabulated} tables");
+}
+
+#[test]
 fn every_back_end_gives_the_interpreters_bits() {
     let special = [0.0, -0.0, 1.0, 5e-324, -1e-308, 1e300, 710.0, -745.0, 1e-160];
     for seed in 0..2 {

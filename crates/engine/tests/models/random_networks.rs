@@ -113,6 +113,22 @@ fn compiled_networks_follow_the_definition_of_a_step() {
 }
 
 #[test]
+fn single_precision_stays_near_and_ignores_what_is_recorded() {
+    for seed in 0..40 {
+        let model = network(seed);
+        let single = |probes| {
+            let mut request = request(method(seed), STEP, probes);
+            request.arithmetic.precision = Precision::Single;
+            run(&model, &request, 2)
+        };
+        let (near, exact) =
+            (single(everything(&model)), run(&model, &request(method(seed), STEP, everything(&model)), 2));
+        assert!(near.last().iter().zip(exact.last()).all(|(near, exact)| (near - exact).abs() < 1e-3), "seed {seed}");
+        assert_eq!(near.digest, single(vec![]).digest, "seed {seed}");
+    }
+}
+
+#[test]
 fn what_is_recorded_changes_no_bit() {
     for seed in 0..100 {
         let model = network(seed);
