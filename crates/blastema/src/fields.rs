@@ -78,9 +78,9 @@ impl FieldOutput<'_> {
         let prepared = if rows == 0 {
             destination.clear_folder().and_then(|()| store.create())
         } else if store.is_begun_at(folder, rows) {
-            store.describe(rows)
+            store.continue_from(rows)
         } else if store.is_begun_at(&destination.complete, rows) {
-            destination.reopen_folder().and_then(|()| store.describe(rows))
+            destination.reopen_folder().and_then(|()| store.continue_from(rows))
         } else {
             let message = format!("the {rows} frames from before the checkpoint are not all in `{}`", folder.display());
             return Err(Problem::new(message).help("put them back, or delete the checkpoint's folder to start again"));

@@ -76,16 +76,20 @@ pub(crate) fn write_table(output: &mut impl Write, table: &Table, with_units: bo
 /// Only measures may have text and empty values. Anywhere else they are mistakes.
 pub(crate) fn read(path: &Path, bytes: &[u8]) -> Result<Vec<Column>, Problems> {
     let text = Text::parse(path, bytes)?;
-    let is_by_cell = text.headings.first().is_some_and(|heading| heading.name == Table::INDEX);
+    let is_by_cell = text.headings.iter().any(Table::is_index);
     let column = |(position, heading): (usize, &Heading)| {
         let heading = Heading { name: unguarded(&heading.name).into(), unit: heading.unit.clone() };
-        let cells = || text.rows.iter().map(|row| row.cells[position].as_str());
-        let is_text = |cell: &str| !cell.is_empty() && cell.replace([',', ' '], "").parse::<f64>().is_err();
-        if is_by_cell && position > 0 && cells().any(is_text) {
+        let (cells, is_free) =
+            (|| text.rows.iter().map(|row| row.cells[position].as_str()), is_by_cell && !Table::is_index(&heading));
+        // A number whose marks are ambiguous is refused, not taken for text.
+        let is_text = |(row, cell): (_, &str)| {
+            !cell.is_empty() && text.number(row, position).is_err() && cell.replace(',', "").parse::<f64>().is_err()
+        };
+        if is_free && text.rows.iter().zip(cells()).any(is_text) {
             return Ok(Column::of_texts(heading, cells().map(unguarded)));
         }
         let numbers = text.rows.iter().zip(cells()).map(|(row, cell)| match cell {
-            "" if is_by_cell && position > 0 => Ok(f64::NAN),
+            "" if is_free => Ok(f64::NAN),
             _ => text.number(row, position),
         });
         numbers.collect::<Result<_, _>>().map(|values| Column::new(heading, values))

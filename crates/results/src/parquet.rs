@@ -164,8 +164,14 @@ pub(crate) fn read(file: File) -> std::result::Result<(Vec<Column>, Option<Notes
     let metadata = reader.metadata().file_metadata();
     let notes = metadata.key_value_metadata().into_iter().flatten().find(|entry| entry.key == NOTES_KEY);
     let notes = Notes::parse(notes.and_then(|entry| entry.value.as_deref()).unwrap_or_default().as_bytes())?;
-    let mut chunks = reader.metadata().row_groups().iter().flat_map(|group| group.columns());
-    if chunks.any(|chunk| !matches!(chunk.compression(), Compression::SNAPPY | Compression::UNCOMPRESSED)) {
+    let chunks = || reader.metadata().row_groups().iter().flat_map(|group| group.columns());
+    // The library asserts this.
+    if chunks()
+        .any(|it| it.dictionary_page_offset().unwrap_or(0).min(it.data_page_offset()).min(it.compressed_size()) < 0)
+    {
+        return Err("cannot read it as Parquet: a column lies outside the file".into());
+    }
+    if chunks().any(|chunk| !matches!(chunk.compression(), Compression::SNAPPY | Compression::UNCOMPRESSED)) {
         return Err("only Snappy compression can be read; save the table with that or with none".into());
     }
     // The row labels of a frame that pandas has filtered are no data.

@@ -90,7 +90,11 @@ impl Table {
     }
 
     pub(crate) fn is_by_cell(&self) -> bool {
-        self.columns.first().is_some_and(|column| column.heading.name == Self::INDEX)
+        self.columns.iter().any(|column| Self::is_index(&column.heading))
+    }
+
+    pub(crate) fn is_index(heading: &Heading) -> bool {
+        heading.name.eq_ignore_ascii_case(Self::INDEX)
     }
 
     /// The cells and beats, if the table begins with their [keys](Self::keys).

@@ -169,14 +169,14 @@ fn a_build_without_mpi_refuses_to_be_one_of_several() {
 }
 
 #[cfg(feature = "mpi")]
-mod mpi {
+pub(crate) mod mpi {
     use std::process::{Command, Stdio};
 
     use super::*;
     use crate::flint::{A, B, line, sweep};
 
     /// Open MPI, kept off the network. `programs` are each a number of ranks and their words.
-    fn launch(folder: &Folder, programs: &[(usize, &str)]) -> Outcome {
+    pub(crate) fn launch(folder: &Folder, programs: &[(usize, &str)]) -> Outcome {
         let mut command = Command::new("mpirun");
         command.args("--allow-run-as-root --oversubscribe --timeout 120 --mca pml ob1 --mca btl self,vader".split(' '));
         command.args("--mca btl_vader_single_copy_mechanism none --mca oob_tcp_if_include lo".split(' '));

@@ -103,6 +103,20 @@ fn ranks_write_the_files_of_one_device() {
     }
 }
 
+#[cfg(feature = "mpi")]
+mod ranks {
+    use super::*;
+
+    #[test]
+    fn processes_write_the_files_of_one_device() {
+        let folder = sheet("[701, 377]", RECORDS);
+        let alone = folder.files_of("--device interpreter");
+        fs::remove_dir_all(folder.path("out")).and_then(|()| fs::create_dir(folder.path("out"))).unwrap();
+        crate::ranks::mpi::launch(&folder, &[(3, RUN)]).exits(0);
+        assert!(contents(&folder.path("out")) == alone);
+    }
+}
+
 #[test]
 fn faults_leave_fields_as_they_were() {
     let folder = sheet("[40, 30]", RECORDS);
@@ -130,6 +144,7 @@ fn a_resumed_run_carries_on_in_its_folders() {
     for name in ["out/a.zarr", "out/b.frames"] {
         fs::rename(folder.path(name), folder.path(&format!("{name}.partial"))).unwrap();
     }
+    folder.write("out/a.zarr.partial/x/0", "");
     folder.write("out/b.frames.partial/000005.vti", "torn");
     fs::remove_file(folder.path("out/b.frames.partial/000006.vti")).unwrap();
     fs::rename(folder.path("out/b.frames.partial/000004.vti"), folder.path("earlier")).unwrap();
@@ -168,6 +183,8 @@ fn measures_keep_their_empty_values_and_their_text() {
         folder.call(&format!("{RUN} --measures m.{format}")).exits(0);
         assert_eq!(folder.as_csv(&format!("m.{format}")), direct, "{format}");
     }
+    folder.write("edited.csv", "drug;Index;low\nx;0;\ny;1;1 250,5\n");
+    assert_eq!(folder.as_csv("edited.csv"), "drug,Index,low\nx,0.0,\ny,1.0,1250.5\n");
 }
 
 #[test]
@@ -183,7 +200,8 @@ fn names_from_a_model_stay_names() {
     }
     let mut files = contents(&folder.path("zarr")).into_keys();
     assert!(files.all(|path| path.starts_with(folder.path("zarr/a.zarr"))));
-    assert!(folder.read("pvd/a.frames/000000.vti").contains("Name=\"&lt;b&gt;&amp;\""));
+    let image = fs::read(folder.path("pvd/a.frames/000000.vti")).unwrap();
+    assert!(String::from_utf8_lossy(&image).contains("Name=\"&lt;b&gt;&amp;\""));
 }
 
 #[test]

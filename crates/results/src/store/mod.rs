@@ -147,13 +147,18 @@ impl Store {
     pub fn create(&self) -> io::Result<()> {
         fs::create_dir(&self.root)?;
         self.write_description(0)?;
+        self.continue_from(0)
+    }
+
+    /// Writes again all but the rows, since only those were [secured](Self::secure).
+    pub fn continue_from(&self, rows: u64) -> io::Result<()> {
         if self.has_axis() {
-            fs::create_dir(self.root.join(&self.names[0]))?;
+            fs::create_dir_all(self.root.join(&self.names[0]))?;
         }
         if self.format == Format::Zarr {
             zarr::create(self)?;
         }
-        self.describe(0)
+        self.describe(rows)
     }
 
     /// Tells readers that there are so many rows.

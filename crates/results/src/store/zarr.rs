@@ -88,13 +88,13 @@ fn coordinates(store: &Store) -> impl Iterator<Item = Array> {
 }
 
 pub(super) fn create(store: &Store) -> io::Result<()> {
-    store.names[1..].iter().try_for_each(|name| fs::create_dir(store.root.join(name)))?;
+    store.names[1..].iter().try_for_each(|name| fs::create_dir_all(store.root.join(name)))?;
     for (name, &size) in dimensions(&store.layout).iter().zip(&store.chunks.shape) {
         let coordinate = |position: u64| match store.layout.field() {
             Some(grid) => ((position as f64 + 0.5) * grid.spacing).to_le_bytes(),
             None => store.layout.cells.id(position as usize).to_le_bytes(),
         };
-        fs::create_dir(store.root.join(name))?;
+        fs::create_dir_all(store.root.join(name))?;
         fs::write(store.root.join(name).join("0"), (0..size).flat_map(coordinate).collect::<Vec<u8>>())?;
     }
     Ok(())
