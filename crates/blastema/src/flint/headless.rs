@@ -24,7 +24,7 @@ pub struct Headless {
 }
 
 impl Headless {
-    pub fn run(&self, on_event: &mut dyn FnMut(Event)) -> Result<Summary, Error> {
+    pub fn run(&self, device: DeviceRequest, on_event: &mut dyn FnMut(Event)) -> Result<Summary, Error> {
         let began = Instant::now();
         let mut loaded = blastema_formats::load(&self.model)?;
         let catalogue = Catalogue::read(&self.model)?;
@@ -46,13 +46,14 @@ impl Headless {
         let job = Job::of_study(study, Purpose::Traces)?.loaded_from(loaded.files, String::new(), began);
 
         let mut problems = Problems::default();
-        let outputs = Outputs { traces: Some(Output::File(self.output.clone())), ..Outputs::default() };
+        let traces = device.cluster.ranks.leads().then(|| Output::File(self.output.clone()));
+        let outputs = Outputs { traces, ..Outputs::default() };
         let mut targets = Targets::in_format(&outputs, Some(Format::Isd), &mut problems);
         targets.units = job.units();
         targets.check_distinct(job.inputs(), [], &mut problems);
         problems.or(())?;
         let titles = chosen.into_iter().map(|column| column.title).collect();
-        targets.fill(Some(titles), on_event, |listener| job.run(DeviceRequest::default(), listener))
+        targets.fill(Some(titles), on_event, |listener| job.run(device, listener))
     }
 
     fn choose(&self, mut columns: Vec<FlintColumn>, warnings: &mut Problems) -> Result<Vec<FlintColumn>, Problem> {

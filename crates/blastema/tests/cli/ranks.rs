@@ -236,6 +236,16 @@ pub(crate) mod mpi {
     }
 
     #[test]
+    fn headless_writes_its_files_once() {
+        let (folder, headless) = (line(), "-headless m.phml out.isd -e errors");
+        folder.call("-headless m.phml alone.isd").exits(0);
+        launch(&folder, &[(2, headless)]).exits(0);
+        assert_eq!(folder.call("convert out.isd").exits(0).stdout, folder.call("convert alone.isd").stdout);
+        launch(&folder, &[(1, headless), (1, &headless.replace("m.phml", "absent"))]).exits(1);
+        assert!(folder.read("errors").starts_with("rank 1: absent"));
+    }
+
+    #[test]
     fn any_error_gives_one_message() {
         let (folder, run) = (failing_cell(), "run e.toml --device interpreter");
         for (programs, message) in [

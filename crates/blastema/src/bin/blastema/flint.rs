@@ -4,9 +4,10 @@ use std::num::NonZeroU64;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use blastema::{DeviceRequest, Error, Event, Headless, Options, Output, Outputs, Problem, Sweep};
+use blastema::{Cluster, DeviceRequest, Error, Event, Headless, Options, Output, Outputs, Problem, Sweep};
 use clap::{Args, Parser};
 
+use crate::cluster::as_rank;
 use crate::console::{Console, say};
 
 #[derive(Args)]
@@ -87,13 +88,19 @@ impl HeadlessCall {
         {
             return Err(Problem::new(format!("-e: `{}` is already named on the command line", errors.display())).into());
         }
-        let result = Headless { model, output, granularity, columns }.run(&mut |event| {
-            if let Event::Warning(problem) = event {
-                say(format_args!("warning: {problem}"));
-            }
+        let (headless, mut leads) = (Headless { model, output, granularity, columns }, true);
+        let result = as_rank(|ranks| {
+            leads = ranks.leads();
+            let cluster = Cluster { ranks: ranks.clone(), ..Cluster::default() };
+            let mut warn = |event: Event| {
+                if let (Event::Warning(problem), true) = (event, leads) {
+                    say(format_args!("warning: {problem}"));
+                }
+            };
+            headless.run(DeviceRequest { cluster, ..DeviceRequest::default() }, &mut warn).map(|_| ExitCode::SUCCESS)
         });
         let message = result.as_ref().err().map_or(String::new(), |error| format!("{error}\n"));
-        let noted = errors.map_or(Ok(()), |path| {
+        let noted = errors.filter(|_| leads).map_or(Ok(()), |path| {
             std::fs::write(&path, message)
                 .map_err(|error| Problem::new(format!("cannot write `{}`: {error}", path.display())))
         });
