@@ -5,10 +5,10 @@ use std::path::PathBuf;
 use blastema_diagnostics::{Problem, Problems};
 use blastema_formats::table::Text;
 use blastema_model::{ClassId, ColumnId, Expr, Unit, VariableId};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::amount::scale_of;
-use crate::draft::Draft;
+use crate::draft::{Draft, Place, Slot};
 use crate::{Amount, Given};
 
 pub(crate) struct Datum {
@@ -81,7 +81,16 @@ impl Draft<'_> {
 
     /// Columns that are used as written, as in a ratio, must not state one kind of quantity in different units.
     pub fn check_written_units(&self, class: ClassId, expr: &Expr) -> Result<(), Problem> {
-        let reads = self.reads(class, expr);
+        if self.data.iter().all(|datum| datum.unit.is_empty()) {
+            return Ok(());
+        }
+        let defined: FxHashSet<Slot> = self.defined.values().flat_map(|it| &it.places).map(Place::slot).collect();
+        let (mut pending, mut reads) = (self.reads(class, expr), FxHashSet::default());
+        while let Some(slot) = pending.pop() {
+            if reads.insert(slot) && defined.contains(&slot) {
+                pending.extend(self.reads(slot.0, &self.variable(slot).value));
+            }
+        }
         let is_read = |datum: &&Datum| {
             self.geometry.get(&(class, datum.name.clone())).is_some_and(|&variable| reads.contains(&(class, variable)))
         };

@@ -49,7 +49,7 @@ pub use formula::Formula;
 pub use initial::STATE_FORMAT;
 pub use measure::{Kind, Measure, Measured};
 pub use network::Network;
-pub use population::{Entry, Label, Population};
+pub use population::{Entry, Label, Numbers, Population};
 pub use record::{Column, Content, Recorded, Recording};
 pub use region::{Region, RegionModel};
 pub use sampling::Law;

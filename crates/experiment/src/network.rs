@@ -6,8 +6,8 @@
 use std::path::{Path, PathBuf};
 
 use blastema_diagnostics::{Location, Problem, Problems};
-use blastema_formats::table::Text;
-use blastema_model::{Class, ClassId, Expr, Feed, Probe, Role, Unit, Variable, VariableId};
+use blastema_formats::table::{Heading, Text};
+use blastema_model::{Class, ClassId, Expr, Feed, Probe, Role, Scale, Unit, Variable, VariableId};
 
 use crate::amount::per;
 use crate::data::read_table;
@@ -99,6 +99,29 @@ impl<'a> Edges<'a> {
         numbers.collect()
     }
 
+    /// From the unit in the column's title, if it has one.
+    fn converted(&self, column: usize, numbers: Vec<f64>, unit: &Unit) -> Result<Vec<f64>, Problem> {
+        let Heading { name, unit: stated } = &self.table.headings[column];
+        let stated = Some(stated.clone()).filter(|unit| !unit.is_empty());
+        let converted = numbers.into_iter().map(|number| Amount { number, unit: stated.clone() }.in_unit(unit));
+        converted.collect::<Result<_, _>>().map_err(|problem| {
+            let message = format!("column `{name}`: {}", problem.message);
+            Problem { message, ..problem }.at(Location::whole_file(self.path))
+        })
+    }
+
+    /// A misspelt `delay` would otherwise go unnoticed.
+    fn unused_columns(&self, coupling: &Formula) -> impl Iterator<Item = Problem> {
+        let named = coupling.names().into_iter().filter_map(|(name, _)| name.strip_prefix("edge."));
+        let used: Vec<usize> =
+            named.chain(["source", "target", "delay"]).filter_map(|name| self.find(name).ok()).collect();
+        let unused = self.table.headings.iter().enumerate().filter(move |(column, _)| !used.contains(column));
+        unused.filter(|(_, heading)| !heading.name.is_empty()).map(|(_, Heading { name, .. })| {
+            let problem = Problem::new(format!("the column `{name}` is not used")).suggest(name, ["delay"]);
+            problem.at(Location::whole_file(self.path))
+        })
+    }
+
     fn by_edge(&self, by_row: &[f64]) -> Vec<f64> {
         self.list.iter().map(|edge| by_row[edge.row.unwrap_or(0)]).collect()
     }
@@ -106,10 +129,8 @@ impl<'a> Edges<'a> {
     /// `None` if no edge has a delay.
     fn lines(&self, unit: &Unit) -> Result<Option<Lines>, Problem> {
         let Ok(column) = self.find("delay") else { return Ok(None) };
-        let stated = Some(self.table.headings[column].unit.clone()).filter(|unit| !unit.is_empty());
         let delays = self.numbers("delay", |delay| (0.0..f64::INFINITY).contains(&delay), "0 or more")?;
-        let delays = delays.into_iter().map(|number| Amount { number, unit: stated.clone() }.in_unit(unit));
-        let delays: Vec<f64> = delays.collect::<Result<_, _>>()?;
+        let delays = self.converted(column, delays, unit)?;
         Ok(delays.iter().any(|delay| *delay > 0.0).then(|| Lines::of(&self.list, &self.by_edge(&delays))))
     }
 }
@@ -144,6 +165,7 @@ impl Draft<'_> {
         let voltage = self.note(&network.voltage.origin, voltage);
         let edges = self.problems.note(Edges::read(network, self.cells.count))?;
         let (voltage, lines) = (voltage?, self.problems.note(edges.lines(self.time_unit))?);
+        self.warnings.0.extend(edges.unused_columns(&network.coupling.value));
         let class = ClassId(self.classes.len() as u32);
         self.classes.push(Class { name: "edges".into(), instances: edges.list.len() as u64, ..Class::default() });
         let coupling = self.add(class, Variable::new("coupling", Role::Algebraic, 0.0.into()));
@@ -205,12 +227,12 @@ impl Draft<'_> {
                     1.0.into()
                 }
                 found => {
-                    let unit = &edges.table.headings[found?].unit;
-                    if !unit.is_empty() {
-                        let problem = Problem::new(format!("the column `{column}` cannot be converted from `{unit}`"));
-                        return Err(problem.help("give it in the model's own units, with no unit in its title"));
-                    }
-                    self.column(class, edges.by_edge(&edges.numbers(column, f64::is_finite, "finite")?))
+                    let (found, numbers) = (found?, edges.numbers(column, f64::is_finite, "finite")?);
+                    let rate = per(&Unit { name: "1".into(), scale: Some(Scale::one()) }, self.time_unit);
+                    let help =
+                        "only a rate is converted; give any other column in the model's units, with none in its title";
+                    let numbers = edges.converted(found, numbers, &rate).map_err(|problem| problem.help(help))?;
+                    self.column(class, edges.by_edge(&numbers))
                 }
             };
             return Ok(Variable::new(name, Role::Constant, value));

@@ -4,11 +4,13 @@ use std::path::{Path, PathBuf};
 
 use blastema_diagnostics::{Location, Problem, Problems};
 use blastema_formats::table::Text;
+use blastema_model::Unit;
 
+use crate::amount::scale_of;
 use crate::data::{Datum, read_table};
 use crate::document::{Item, Table};
 use crate::sampling::{Law, shares};
-use crate::{Given, Origin};
+use crate::{Amount, Given, Origin};
 
 /// The values along one axis are held on the host.
 const LONGEST_AXIS: u64 = 100_000_000;
@@ -20,10 +22,42 @@ pub struct Population {
     pub table: Option<Given<PathBuf>>,
     /// What stands in for a missing value in the named column or, without a name, in any.
     pub missing: Vec<(Option<Given<String>>, f64)>,
-    pub grid: Vec<(Given<String>, Vec<f64>)>,
-    pub random: Vec<(Given<String>, Law, [f64; 2])>,
+    pub grid: Vec<(Given<String>, Numbers)>,
+    /// Each law has two numbers.
+    pub random: Vec<(Given<String>, Law, Numbers)>,
     pub latin: bool,
     pub seed: Option<u64>,
+}
+
+/// Numbers in one unit.
+#[derive(Clone, Debug)]
+pub struct Numbers {
+    pub values: Vec<f64>,
+    /// Empty if they are bare.
+    pub unit: String,
+}
+
+impl Numbers {
+    fn bare(values: Vec<f64>) -> Self {
+        Self { values, unit: String::new() }
+    }
+
+    /// In the unit of the first that has one. Among quantities, only 0 may go without.
+    fn read(items: &[Item]) -> Option<Self> {
+        let read = |item: &Item| {
+            if item.as_text().is_some() { Some(item.numeric()?.value) } else { item.real().map(Amount::from) }
+        };
+        let amounts: Vec<Option<Amount>> = items.iter().map(read).collect();
+        let amounts: Vec<Amount> = amounts.into_iter().collect::<Option<_>>()?;
+        let name = amounts.iter().find_map(|amount| amount.unit.clone()).unwrap_or_default();
+        let unit = Unit { scale: scale_of(&name).ok(), name };
+        let convert = |(item, amount): (&Item, &Amount)| {
+            let is_odd = amount.unit.is_none() && amount.number != 0.0 && !unit.name.is_empty();
+            let odd = || Err(Problem::new(format!("{} needs a unit, like the numbers beside it", amount.number)));
+            Some(item.checked(if is_odd { odd() } else { amount.in_unit(&unit) })?.value)
+        };
+        Some(Self { values: items.iter().zip(&amounts).map(convert).collect::<Option<_>>()?, unit: unit.name })
+    }
 }
 
 /// A column that says which member of a population a cell is.
@@ -92,9 +126,12 @@ impl Population {
             }
             item => item.and_then(|item| Some((None, item.real()?))).into_iter().collect(),
         };
-        let grid = grid.iter().flat_map(Item::entries).map(|item| (name(&item), axis(&item).unwrap_or(vec![0.0])));
+        let grid = grid
+            .iter()
+            .flat_map(Item::entries)
+            .map(|item| (name(&item), axis(&item).unwrap_or(Numbers::bare(vec![0.0]))));
         let random = random.iter().flat_map(Item::entries).map(|item| {
-            let (law, parameters) = law(&item).unwrap_or((Law::Uniform, [0.0; 2]));
+            let (law, parameters) = law(&item).unwrap_or((Law::Uniform, Numbers::bare(vec![0.0; 2])));
             (name(&item), law, parameters)
         });
         let (grid, random) = (grid.collect(), random.collect());
@@ -112,13 +149,14 @@ impl Population {
 
     pub(crate) fn members(&self, seed: Option<u64>, problems: &mut Problems) -> Members {
         let mut members = Members { count: self.size, ..Members::default() };
-        for (name, law, parameters) in self.random.iter().rev() {
+        for (name, law, Numbers { values, unit }) in self.random.iter().rev() {
             let shares = shares(seed.or(self.seed).unwrap_or(0), &name.value, self.size as u32, self.latin);
-            members.add_numbers(&name.value, shares.into_iter().map(|p| law.quantile(*parameters, p)).collect(), 1);
+            let drawn = shares.into_iter().map(|p| law.quantile([values[0], values[1]], p)).collect();
+            members.add_numbers(&name.value, Numbers { values: drawn, unit: unit.clone() }, 1);
         }
-        for (name, values) in self.grid.iter().rev() {
-            members.add_numbers(&name.value, values.clone(), members.count);
-            members.count = members.count.saturating_mul(values.len() as u64);
+        for (name, numbers) in self.grid.iter().rev() {
+            members.add_numbers(&name.value, numbers.clone(), members.count);
+            members.count = members.count.saturating_mul(numbers.values.len() as u64);
         }
         if let Some((path, table)) = self.table.as_ref().and_then(|path| Some((path, problems.note(read_table(path))?)))
         {
@@ -130,7 +168,7 @@ impl Population {
             }
             for (column, heading) in table.headings.iter().enumerate().rev() {
                 let (name, unit, stride) = (&heading.name, heading.unit.clone(), members.count);
-                let title = if unit.is_empty() { name.clone() } else { format!("{name} ({unit})") };
+                let title = titled(name, &unit);
                 let text = |row: &blastema_formats::table::Row| match table.number(row, column) {
                     // A decimal comma would make it text in the measures.
                     Ok(number) if row.cells[column].contains(',') => number.to_string(),
@@ -168,41 +206,51 @@ impl Population {
 }
 
 impl Members {
-    fn add_numbers(&mut self, name: &str, values: Vec<f64>, stride: u64) {
-        self.labels.push(Label { title: name.to_owned(), entries: Entries::Numbers(values.clone()), stride });
-        self.data.push(Datum { name: format!("row.{name}"), unit: String::new(), values: Ok(values), stride });
+    fn add_numbers(&mut self, name: &str, Numbers { values, unit }: Numbers, stride: u64) {
+        self.labels.push(Label { title: titled(name, &unit), entries: Entries::Numbers(values.clone()), stride });
+        self.data.push(Datum { name: format!("row.{name}"), unit, values: Ok(values), stride });
     }
 }
 
+fn titled(name: &str, unit: &str) -> String {
+    if unit.is_empty() { name.to_owned() } else { format!("{name} ({unit})") }
+}
+
 /// A list of numbers, or evenly spaced ones with both ends.
-fn axis(item: &Item) -> Option<Vec<f64>> {
+fn axis(item: &Item) -> Option<Numbers> {
     if !item.is_table() {
-        return item.each(Item::real);
+        return Numbers::read(&item.each(|value| Some(value.clone()))?);
     }
     let mut table = item.table()?;
-    let [from, to] = ["from", "to"].map(|key| table.required(key).and_then(|item| item.real()));
+    let [from, to] = ["from", "to"].map(|key| table.required(key));
     let count = table.required("count").and_then(|item| item.whole(2));
     let law =
         if table.optional("log").and_then(|item| item.flag()) == Some(true) { Law::LogUniform } else { Law::Uniform };
     table.finish();
-    let (from, to, last) = (from?, to?, count?.value - 1);
+    let Numbers { values, unit } = Numbers::read(&[from?, to?])?;
+    let (from, to, last) = (values[0], values[1], count?.value - 1);
     let too_long = (last >= LONGEST_AXIS).then_some("the `count` is too large");
     if let Some(objection) = law.objection([from.min(to), from.max(to)]).or(too_long) {
         item.report(objection);
         return None;
     }
-    Some((0..last).map(|k| law.quantile([from, to], k as f64 / last as f64)).chain([to]).collect())
+    let values = (0..last).map(|k| law.quantile([from, to], k as f64 / last as f64)).chain([to]).collect();
+    Some(Numbers { values, unit })
 }
 
-fn law(item: &Item) -> Option<(Law, [f64; 2])> {
+fn law(item: &Item) -> Option<(Law, Numbers)> {
     let mut table = item.table()?;
     let named: Vec<_> = Law::ALL.iter().filter_map(|&(key, law)| Some((table.optional(key)?, law))).collect();
     table.finish();
-    let [(numbers, law)] = &named[..] else {
+    let [(parameters, law)] = &named[..] else {
         item.report(format!("give exactly one of {}", Law::ALL.map(|(key, _)| key).join(", ")));
         return None;
     };
-    let pair = <[f64; 2]>::try_from(numbers.each(Item::real)?).map_err(|_| "expected two numbers");
-    let pair = pair.and_then(|pair| law.objection(pair).map_or(Ok(pair), Err));
-    Some((*law, numbers.checked(pair.map_err(Problem::new))?.value))
+    let numbers = Numbers::read(&parameters.list())?;
+    let objection = match numbers.values[..] {
+        _ if *law == Law::LogNormal && !numbers.unit.is_empty() => Some("a logarithm has no unit"),
+        [a, b] => law.objection([a, b]),
+        _ => Some("expected two numbers"),
+    };
+    Some((*law, parameters.checked(objection.map_or(Ok(numbers), |why| Err(Problem::new(why))))?.value))
 }

@@ -245,7 +245,7 @@ fn a_large_network_is_the_same_on_several_ranks() {
 #[test]
 fn a_ratio_of_columns_in_unlike_units_is_refused() {
     let study = |table| {
-        let more = "[population]\ntable = 't.csv'\n[set]\n'cell.x' = 'row.cmax / row.ic50'";
+        let more = "[population]\ntable = 't.csv'\n[set]\n'cell.x' = 'c / row.ic50'\n[define]\nc = 'row.cmax'";
         with_file(more, "t.csv", table).call("run e.toml --record cell.x")
     };
     assert_eq!(study("cmax (uM),ic50 (umol/L)\n1,4\n").rows()[0], [0.25]);
@@ -268,4 +268,24 @@ fn fields_masks_and_fibres_come_from_a_vtk_image() {
     study("i.vtk:wal").exits(1).says("e.toml:12").says("did you mean `wall`?");
     study("i.vtk").exits(1).says("it has start, wall, f");
     study("i.vtk:f").exits(1).says("has 3 components in `f`, not 1");
+}
+
+#[test]
+fn grids_and_laws_take_units() {
+    let study = |keys: &str| ramp(&format!("[population]\n{keys}\n{FINAL_VOLTAGE}"), "--measures -");
+    let expected = "index,V,cell.V (mV)\n0,0.0,0.0\n1,0.25,250.0\n2,0.5,500.0\n";
+    assert_eq!(study("grid.'cell.V' = [0, '250 mV', '0.5 V']").exits(0).stdout, expected);
+    assert_eq!(study("grid.'cell.V' = { from = 0, to = '500 mV', count = 3 }").exits(0).stdout, expected);
+    let drawn = study("size = 9\nrandom.'cell.V' = { uniform = ['100 mV', '0.2 V'] }").column(0);
+    assert!(drawn.iter().all(|volts| (0.1..0.2).contains(volts)), "{drawn:?}");
+    study("grid.'cell.V' = [1, '2 mV']").exits(1).says("e.toml:7").says("1 needs a unit");
+    study("grid.'cell.V' = ['2 ms']").exits(1).says("`ms` cannot be converted to `volt`");
+}
+
+#[test]
+fn an_edge_lists_rates_are_converted_and_its_spare_columns_named() {
+    let run = network("", "source,target,weight (1/ms),dealy\n0,1,0.001,1\n");
+    assert_eq!(run.says("`dealy` is not used").says("did you mean `delay`?").rows()[1], [1.0, 3.0, 8.0, 12.0]);
+    network("", "source,target,weight (nS)\n0,1,1\n").exits(1).says("n.csv").says("only a rate is converted");
+    network("", "source,target,delay (mV)\n0,1,1\n").exits(1).says("n.csv: column `delay`: `mV` cannot be converted");
 }
