@@ -14,6 +14,7 @@ mod phml;
 #[path = "../../../formats/tests/phml/fixture.rs"]
 #[expect(dead_code, reason = "the reader's own tests use the rest")]
 mod phml_fixture;
+mod pictures;
 mod random;
 mod ranks;
 mod refusals;

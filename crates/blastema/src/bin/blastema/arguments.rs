@@ -32,6 +32,8 @@ pub enum Command {
         #[command(flatten)]
         sweeping: Sweeping,
     },
+    /// Draw a result as PNG, SVG or GIF
+    Plot(Box<blastema::Plot>),
     /// Convert traces or measures between CSV, Parquet, Zarr, VTK and ISD
     Convert {
         /// A result in any of those formats

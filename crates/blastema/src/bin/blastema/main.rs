@@ -61,6 +61,10 @@ fn execute(command: Command) -> Result<ExitCode, Error> {
             blastema::remd_to_files(&file, device, &outputs, &mut |event| console.show(event))?;
             Ok(ExitCode::SUCCESS)
         }),
+        Command::Plot(plot) => {
+            report("warning", &plot.draw()?);
+            Ok(ExitCode::SUCCESS)
+        }
         Command::Convert { input, output, no_units } => {
             let output = output.filter(|path| path.as_os_str() != "-").map_or(Output::Standard, Output::File);
             blastema::convert(&input, &output, !no_units).map(|()| ExitCode::SUCCESS)
