@@ -35,8 +35,12 @@ pub struct Job {
 #[derive(Clone, Copy)]
 pub(crate) enum Files<'a> {
     Ignored,
-    /// An output takes the place of the main record's own file.
-    Written(Option<&'a Output>),
+    Written {
+        /// It takes the place of the main record's own file.
+        main: Option<&'a Output>,
+        /// A report shows the measures, and the main record even if that is written nowhere.
+        for_report: bool,
+    },
 }
 
 pub(crate) enum Compiled {
@@ -65,7 +69,11 @@ impl Job {
     /// Loads a model, or an experiment if the name ends in `.toml`. `options` override the file. Of several
     /// records, the rows are those of the one without a file, or else of the first.
     pub fn load(path: &Path, options: Options, purpose: Purpose) -> Result<Self, Problems> {
-        let files = if purpose == Purpose::Inspection { Files::Written(None) } else { Files::Ignored };
+        let files = if purpose == Purpose::Inspection {
+            Files::Written { main: None, for_report: false }
+        } else {
+            Files::Ignored
+        };
         Self::load_for(path, options, purpose, files)
     }
 
@@ -177,15 +185,19 @@ pub(crate) fn is_experiment(path: &Path) -> bool {
 }
 
 impl Files<'_> {
-    fn apply_to(self, options: &mut Options, problems: &mut Problems) {
-        match self {
-            Self::Ignored => (options.record.file, options.more_records) = (None, vec![]),
-            Self::Written(None) => {}
-            Self::Written(Some(output)) => {
-                options.record.file = None;
-                options.record.as_fields =
-                    output.path().is_some_and(|path| Format::of(path).is_ok_and(Format::is_folder));
-            }
+    fn apply_to(self, experiment: &mut Experiment, purpose: &mut Purpose, problems: &mut Problems) {
+        let options = &mut experiment.options;
+        let Self::Written { main, for_report } = self else {
+            (options.record.file, options.more_records) = (None, vec![]);
+            return;
+        };
+        if let Some(output) = main {
+            options.record.file = None;
+            options.record.as_fields = output.path().is_some_and(|path| Format::of(path).is_ok_and(Format::is_folder));
+        }
+        options.keep_measures |= for_report && !experiment.measures.is_empty();
+        if for_report && *purpose == Purpose::Summary && options.record.file.is_none() {
+            (options.record.is_preview, *purpose) = (true, Purpose::Traces);
         }
         for record in options.records_mut() {
             let Some(file) = &record.file else { continue };
@@ -198,11 +210,11 @@ impl Files<'_> {
     }
 }
 
-fn study(path: &Path, options: Options, purpose: Purpose, files: Files) -> Result<(Study, Vec<PathBuf>), Problems> {
+fn study(path: &Path, options: Options, mut purpose: Purpose, files: Files) -> Result<(Study, Vec<PathBuf>), Problems> {
     let is_experiment = is_experiment(path);
     let (mut experiment, mut problems) = if is_experiment { Experiment::read(path) } else { Default::default() };
     experiment.options = experiment.options.overridden_by(options);
-    files.apply_to(&mut experiment.options, &mut problems);
+    files.apply_to(&mut experiment, &mut purpose, &mut problems);
     let loaded = match &experiment.model {
         Some(model) if !model.value.exists() => {
             let message = format!("there is no model file `{}`", model.value.display());

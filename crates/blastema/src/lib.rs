@@ -32,6 +32,7 @@ mod flint;
 mod job;
 mod listing;
 mod outputs;
+mod previews;
 mod projection;
 mod pictures;
 mod protection;

@@ -12,6 +12,8 @@ use serde::Serialize;
 use crate::fields::FieldOutput;
 use crate::files::{Destination, check_distinct, output_error};
 use crate::job::Files;
+use crate::pictures::Report;
+use crate::previews::Previews;
 use crate::recorder::{Recorder, Selection, Tap};
 use crate::rows::TableOutput;
 use crate::sharing::write_trace;
@@ -29,6 +31,8 @@ pub struct Outputs {
     pub measures: Option<Output>,
     /// For the final state, from which another experiment can start.
     pub state: Option<Output>,
+    /// For a page of HTML about the run.
+    pub report: Option<PathBuf>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -36,6 +40,16 @@ pub enum Output {
     Standard,
     /// It grows as `FILE.partial`, and keeps that name if the run fails.
     File(PathBuf),
+}
+
+impl Outputs {
+    /// For a kind of run that has only traces and a summary.
+    pub fn refuse_extras(&self, kind: &str) -> Result<(), Problem> {
+        if self.measures.is_some() || self.state.is_some() || self.report.is_some() {
+            return Err(Problem::new(format!("measures, saved states and reports are not supported in {kind}")));
+        }
+        Ok(())
+    }
 }
 
 impl Output {
@@ -58,11 +72,15 @@ pub fn run_to_files(
     let (mut problems, leads) = (Problems::default(), device.cluster.ranks.leads());
     let purpose = if outputs.traces.is_some() { Purpose::Traces } else { Purpose::Summary };
     let options = Options { keep_measures: outputs.measures.is_some(), keep_state: outputs.state.is_some(), ..options };
-    let files = Files::Written(outputs.traces.as_ref().filter(|_| !outputs.traces_by_default));
+    let files = Files::Written {
+        main: outputs.traces.as_ref().filter(|_| !outputs.traces_by_default),
+        for_report: outputs.report.is_some(),
+    };
     let main_format = outputs.traces.as_ref().and_then(Output::path).and_then(|path| Format::of(path).ok());
     let outputs = if leads { outputs } else { &Outputs::default() };
     let targets = Targets::new(outputs, &mut problems);
-    let timelines = outputs.timelines.as_ref().and_then(|path| problems.note(Destination::new(path)));
+    let [timelines, report] =
+        [&outputs.timelines, &outputs.report].map(|path| problems.note(Destination::new(path.as_ref()?)));
     let measures = outputs.measures.as_ref().and_then(|output| problems.note(TableOutput::new(output)));
     let state = outputs.state.as_ref().and_then(Output::path).and_then(|path| {
         if path.extension().is_some_and(|extension| !extension.eq_ignore_ascii_case("csv")) {
@@ -98,12 +116,21 @@ pub fn run_to_files(
         problems.note(output.check_room(layout));
     }
     let tables = own_outputs.iter().flatten().chain(&measures).filter_map(|table| table.destination.as_ref());
-    targets.check_distinct(job.inputs(), tables.chain(&timelines).chain(&state), &mut problems);
+    targets.check_distinct(job.inputs(), tables.chain(&timelines).chain(&state).chain(&report), &mut problems);
     problems.or(())?;
+    let mut warnings = Problems::default();
+    let mut on_event = |event: Event| {
+        if let Event::Warning(warning) = event {
+            warnings.push(warning.clone());
+        }
+        on_event(event);
+    };
     job.study().warnings.0.iter().for_each(|warning| on_event(Event::Warning(warning)));
 
-    let summary =
-        targets.record(&taps, &folders, on_event, |listener| job.run_with_fields(device, &fields, listener))?;
+    let mut previews = if report.is_some() { Previews::of(&job) } else { Previews::default() };
+    let summary = targets.record(&taps, &folders, &mut on_event, |listener| {
+        job.run_with_fields(device, &fields, &mut previews.beside(listener))
+    })?;
     if let Some(output) = measures {
         let mut table = summary.cell_values.table(&job);
         // CSV repeats a population's table as it was written.
@@ -115,6 +142,14 @@ pub fn run_to_files(
     }
     timelines.map_or(Ok(()), |destination| destination.write_whole(|file| write_trace(&summary.timelines, file)))?;
     targets.write_summary(&summary)?;
+    if let Some(destination) = report {
+        let traces = &previews.with_fields(folders.iter().filter_map(|(output, _)| output.destination.as_ref()))?;
+        let measures = (!job.study().measures.is_empty()).then(|| summary.cell_values.table(&job));
+        let (summary, warnings, measures) = (&summary, &warnings, measures.as_ref());
+        destination.write_whole(|mut file| {
+            Report { input, job: &job, summary, warnings, traces, measures }.write(&mut file)
+        })?;
+    }
     Ok(summary)
 }
 
@@ -213,7 +248,7 @@ impl<'a> Targets<'a> {
         });
 
         let files = || all().filter_map(|(output, _)| output.destination.as_ref());
-        let Outputs { summary, measures, state, .. } = self.outputs;
+        let Outputs { summary, measures, state, report, .. } = self.outputs;
         let mut problems =
             match result.map_err(|error| if let Error::Listener(it) = error { output_error(it) } else { error }) {
                 Err(Error::Failed(problems)) => problems,
@@ -222,7 +257,8 @@ impl<'a> Targets<'a> {
                     if files().count() > 0
                         || summary.iter().any(|it| it.path().is_some())
                         || measures.is_some()
-                        || state.is_some() =>
+                        || state.is_some()
+                        || report.is_some() =>
                 {
                     Problem::new(error.to_string()).into()
                 }

@@ -73,9 +73,7 @@ impl Simulations {
         outputs: &Outputs,
         on_event: &mut dyn FnMut(Event),
     ) -> Result<SimulationsSummary, Error> {
-        if outputs.measures.is_some() || outputs.state.is_some() {
-            return Err(Problem::new("measures and saved states are not supported for SED-ML").into());
-        }
+        outputs.refuse_extras("SED-ML")?;
         if device.checkpoints.is_some() || outputs.timelines.is_some() {
             return Err(Problem::new("checkpoints and traces of ranks are not supported for SED-ML").into());
         }

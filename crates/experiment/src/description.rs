@@ -111,6 +111,7 @@ impl Options {
                 sites: record.sites.or(own.sites),
                 file: record.file.or(own.file),
                 as_fields: record.as_fields || own.as_fields,
+                is_preview: record.is_preview || own.is_preview,
             },
             more_records: self.more_records.into_iter().chain(other.more_records).collect(),
         }
@@ -188,6 +189,8 @@ pub struct Record {
     pub file: Option<Given<PathBuf>>,
     /// Whether the caller can take [whole fields](crate::Content::Fields) in the place of columns.
     pub as_fields: bool,
+    /// Whether it is wanted only for its [preview](crate::Recording::preview).
+    pub is_preview: bool,
 }
 
 #[derive(Clone, Debug)]

@@ -21,6 +21,10 @@ const MOST_BY_NAME: u64 = 5_000_000;
 /// Each frame makes the device stop for a moment. For fewer cells than this, columns are quicker.
 const FEWEST_IN_FIELD: u64 = 1024;
 
+/// What a preview may hold. With fewer rows than the least, it would show nothing.
+const PREVIEW_VALUES: u64 = 1 << 24;
+const PREVIEW_ROWS: std::ops::RangeInclusive<u64> = 8..=100_000;
+
 /// How much more often than any output the rows of an adaptive run may come.
 const FINEST_DIVISION: u32 = 1000;
 
@@ -47,6 +51,8 @@ pub struct Recording {
     /// The time before its first row, and between two.
     pub from: f64,
     pub every: f64,
+    /// Keeping one in so many of its rows fits in memory. `None` for fields, and if its rows are too long.
+    pub preview: Option<u64>,
     pub content: Content,
 }
 
@@ -109,13 +115,28 @@ fn read_record(mut table: Table) -> Record {
     Record { variables, interval, from, sites, ..Record::default() }
 }
 
+/// The time before the first row, and between two.
+fn row_times(timing: &Timing) -> (f64, f64) {
+    match (timing.method, timing.step.unwrap_or(0.0)) {
+        (Method::Adaptive, _) => (timing.adaptive.rows_from, timing.adaptive.rows_every),
+        (_, step) => (timing.first_row as f64 * step, timing.row_every as f64 * step),
+    }
+}
+
+fn preview_stride(timing: &Timing, columns: u64) -> Option<u64> {
+    let (from, every) = row_times(timing);
+    let room = PREVIEW_VALUES.checked_div(columns)?.min(*PREVIEW_ROWS.end());
+    let intervals = (timing.length? - from) / every;
+    PREVIEW_ROWS.contains(&room).then(|| ((intervals / room as f64).ceil() as u64).max(1))
+}
+
 fn greatest_divisor(a: u64, b: u64) -> u64 {
     if b == 0 { a } else { greatest_divisor(b, a % b) }
 }
 
 /// Makes the `common` rows include those of all `timings`, and says where among them each finds its first and how
 /// far apart the others are.
-fn share_rows(timings: &[&Timing], common: &mut Timing) -> Result<Vec<(u64, u64)>, Problem> {
+fn share_rows(timings: &[Timing], common: &mut Timing) -> Result<Vec<(u64, u64)>, Problem> {
     let Some(first) = timings.iter().map(|timing| timing.first_row).min() else { return Ok(vec![]) };
     if common.method != Method::Adaptive {
         let every = timings.iter().flat_map(|it| [it.row_every, it.first_row - first]).fold(0, greatest_divisor);
@@ -161,25 +182,28 @@ impl<'a> Draft<'a> {
                 continue;
             }
 
-            let (is_adaptive, step) = (timing.method == Method::Adaptive, timing.step.unwrap_or(0.0));
-            let (first, stride) = (timing.first_row, timing.row_every);
-            let content = match self.fields(&subjects).filter(|_| record.as_fields && chosen.is_none() && !is_adaptive)
-            {
-                Some(fields) => Content::Fields { fields, first, stride },
+            let (mut timing, mut preview) = (timing.clone(), None);
+            let is_whole = record.as_fields && chosen.is_none() && timing.method != Method::Adaptive;
+            let content = match self.fields(&subjects).filter(|_| is_whole) {
+                Some(fields) => Content::Fields { fields, first: timing.first_row, stride: timing.row_every },
                 None => {
+                    let own = self.all_columns(record, &subjects, chosen, purpose);
+                    preview = preview_stride(&timing, own.len() as u64);
+                    if record.is_preview {
+                        let Some(stride) = preview.replace(1) else { continue };
+                        timing.row_every = timing.row_every.saturating_mul(stride);
+                        timing.adaptive.rows_every *= stride as f64;
+                    }
+                    in_rows.push((recordings.len(), timing.clone()));
                     let before = columns.len();
-                    columns.extend(self.all_columns(record, &subjects, chosen, purpose));
-                    in_rows.push((recordings.len(), timing));
+                    columns.extend(own);
                     Content::Columns { columns: before..columns.len(), first: 0, stride: 1 }
                 }
             };
-            let (from, every) = match is_adaptive {
-                true => (timing.adaptive.rows_from, timing.adaptive.rows_every),
-                false => (first as f64 * step, stride as f64 * step),
-            };
-            recordings.push(Recording { file: record.file.clone(), from, every, content });
+            let (from, every) = row_times(&timing);
+            recordings.push(Recording { file: record.file.clone(), from, every, preview, content });
         }
-        let (positions, timings): (Vec<usize>, Vec<&Timing>) = in_rows.into_iter().unzip();
+        let (positions, timings): (Vec<usize>, Vec<Timing>) = in_rows.into_iter().unzip();
         let places = self.problems.note(share_rows(&timings, common)).unwrap_or_default();
         for (position, place) in positions.into_iter().zip(places) {
             if let Content::Columns { first, stride, .. } = &mut recordings[position].content {
@@ -231,7 +255,7 @@ impl<'a> Draft<'a> {
         let in_cells = places().filter(|place| !self.is_total(place.probe.class)).count() as u64;
         let count = cells.saturating_mul(in_cells).saturating_add(places().count() as u64 - in_cells);
         let too_many = count > if record.variables.is_empty() { MOST_BY_DEFAULT } else { MOST_BY_NAME };
-        if too_many && purpose != Purpose::Inspection {
+        if too_many && purpose != Purpose::Inspection && !record.is_preview {
             let help = "choose variables with --record and cells with `cells` under [record], write whole fields as \
                         .zarr or .pvd, or ask only for --summary";
             let problem = Problem::new(format!("the output would have {count} columns")).help(help);

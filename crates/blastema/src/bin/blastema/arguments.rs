@@ -152,14 +152,19 @@ pub struct Tables {
     /// A CSV file for the final state, which an experiment can name as `initial`, or -; traces likewise
     #[arg(long, value_name = "FILE")]
     save_state: Option<PathBuf>,
+    /// An HTML page with the run's pictures, measures and settings; traces likewise
+    #[arg(long, value_name = "FILE")]
+    report: Option<PathBuf>,
 }
 
 impl Tables {
     pub fn outputs(&self, run: &Execution) -> Outputs {
         let (measures, state) = (self.measures.as_deref().map(output), self.save_state.as_deref().map(output));
         let outputs = run.outputs();
-        let traces = outputs.traces.filter(|_| run.output.is_some() || measures.is_none() && state.is_none());
-        Outputs { traces, measures, state, ..outputs }
+        let traces = outputs
+            .traces
+            .filter(|_| run.output.is_some() || measures.is_none() && state.is_none() && self.report.is_none());
+        Outputs { traces, measures, state, report: self.report.clone(), ..outputs }
     }
 }
 

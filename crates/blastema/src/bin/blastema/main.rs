@@ -40,9 +40,7 @@ fn execute(command: Command) -> Result<ExitCode, Error> {
                 (run.device(ranks)?, Outputs { timelines: sharing.trace.clone(), ..tables.outputs(&run) });
             sharing.apply_to(&mut device.cluster);
             if let Some(sweep) = sweeping.of(&input.file, input.options()) {
-                if outputs.measures.is_some() || outputs.state.is_some() {
-                    return Err(blastema::Problem::new("measures and saved states are not supported in a sweep").into());
-                }
+                outputs.refuse_extras("a sweep")?;
                 return flint::sweep(&sweep, &device, outputs).map(status);
             }
             let mut console = Console::for_run(&device, &outputs);
