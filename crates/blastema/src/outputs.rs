@@ -144,7 +144,8 @@ pub fn run_to_files(
     targets.write_summary(&summary)?;
     if let Some(destination) = report {
         let traces = &previews.with_fields(folders.iter().filter_map(|(output, _)| output.destination.as_ref()))?;
-        let measures = (!job.study().measures.is_empty()).then(|| summary.cell_values.table(&job));
+        let mut measures = (!job.study().measures.is_empty()).then(|| summary.cell_values.table(&job));
+        measures.iter_mut().flat_map(|table| &mut table.columns).for_each(|it| it.read_texts_as_numbers());
         let (summary, warnings, measures) = (&summary, &warnings, measures.as_ref());
         destination.write_whole(|mut file| {
             Report { input, job: &job, summary, warnings, traces, measures }.write(&mut file)

@@ -4,7 +4,6 @@ mod labels;
 mod maps;
 mod plane;
 mod relations;
-#[expect(dead_code)]
 mod report;
 mod request;
 mod roles;
@@ -24,6 +23,7 @@ use blastema_results::{Grid, Results};
 use crate::convert::result_files;
 use crate::files::{Destination, check_distinct};
 use maps::Wave;
+pub(crate) use report::Report;
 use request::{Kind, Log};
 pub use request::{Kind as PlotKind, Plot};
 

@@ -82,7 +82,7 @@ impl<'a> Window<'a> {
         }
         let recorded = &traces.layout.cells;
         let count = if traces.layout.variables.is_empty() { 1 } else { recorded.count() as usize };
-        let numbered = (0..count).map(|position| (position, recorded.id(position as _)));
+        let numbered = (0..count).map(|position| (position, recorded.id(position)));
         let (positions, cells): (Vec<_>, Vec<_>) = numbered.filter(|(_, cell)| plot.keeps_cell(*cell)).unzip();
         if cells.is_empty() {
             return Err(Problem::new("none of the cells asked for was recorded"));

@@ -89,3 +89,30 @@ fn every_format_gives_the_same_picture_of_a_tissue() {
     folder.call("plot r.zarr --kind wave").exits(0);
     assert!(fs::read(folder.path("r.gif")).unwrap().starts_with(b"GIF89a"));
 }
+
+#[test]
+fn a_report_shows_a_study_with_its_text_as_text_and_changes_no_bit() {
+    let study = "# <script>\n[population]\ntable = 'drugs.csv'\ngrid.dose = [0, 1, 2]\n\
+        [set]\n'cell.current' = 'row.dose'\n[measure]\nlast = { final = 'cell.V' }\n";
+    let folder = Folder::with(&format!("{RAMP}{study}"));
+    folder.write("drugs.csv", "drug\n<script>\nplain\n");
+    folder.call("run e.toml --device interpreter --summary s.json").exits(0);
+    assert_eq!(folder.call("run e.toml --device interpreter --report r.html").exits(0).stdout, "");
+    let page = folder.read("r.html");
+    assert_shows(&page, &["dose", "last (V)", "&lt;script&gt;", "plain", "cell.V (V)", "time (s)"]);
+    assert!(page.contains("<td>last (V)</td><td>6 of 6</td><td>0</td><td>0</td><td>2</td><td>4</td><td>4</td>"));
+    assert!(page.contains(folder.summary()["digest"].as_str().unwrap()));
+    assert!(page.contains("# &lt;script&gt;") && !page.contains("<script"));
+    folder.call("run e.toml --report e.toml").exits(1).says("overwrite an input");
+}
+
+#[test]
+fn a_report_of_a_tissue_has_its_wave() {
+    let folder = Folder::with(&format!("{RAMP}{SHEET}"));
+    for output in ["", "-o r.zarr"] {
+        folder.call(&format!("run e.toml --device interpreter --report r.html {output}")).exits(0);
+        let page = folder.read("r.html");
+        assert_shows(&page, &["t = 1 s", "activation time (s)"]);
+        assert!(page.contains("src=\"data:image/gif;base64,R0lGODlh"));
+    }
+}
