@@ -98,8 +98,12 @@ impl Plot {
                     axis.range = axis.range.filter(|[low, _]| *low > 0.0);
                 }
             }
-            chart.x.label = self.x_label.clone().unwrap_or(std::mem::take(&mut chart.x.label));
-            chart.y.label = self.y_label.clone().unwrap_or(std::mem::take(&mut chart.y.label));
+            let colours = chart.field.as_mut().map(|field| (&mut field.axis, &self.colour_label));
+            for (axis, label) in
+                [(&mut chart.x, &self.x_label), (&mut chart.y, &self.y_label)].into_iter().chain(colours)
+            {
+                label.iter().for_each(|label| axis.label.clone_from(label));
+            }
             let values = chart.field.as_mut().map_or(&mut chart.y, |field| &mut field.axis);
             values.range = self.range.or(values.range);
         }

@@ -14,6 +14,19 @@ const LONGEST_NAME: f64 = 150.0;
 /// The shapes, and how far they reach beyond the area.
 pub(crate) type Key = (Vec<Shape>, f64);
 
+pub(crate) fn are_alike(one: &Chart, other: &Chart) -> bool {
+    fn entries(chart: &Chart) -> impl Iterator<Item = (&str, Colour)> {
+        chart.layers.iter().filter(|layer| !layer.name.is_empty()).map(|layer| (layer.name.as_str(), layer.colour))
+    }
+    match (&one.field, &other.field) {
+        (Some(one), Some(other)) => {
+            one.axis.range.is_some() && one.axis == other.axis && one.gradient == other.gradient
+        }
+        (None, None) => one.legend == other.legend && entries(one).eq(entries(other)),
+        _ => false,
+    }
+}
+
 pub(crate) fn legend(chart: &Chart, area: Rectangle) -> Key {
     let named: Vec<&Layer> = chart.layers.iter().filter(|layer| !layer.name.is_empty()).collect();
     if named.is_empty() {

@@ -3,7 +3,7 @@
 use crate::font::{self, LARGE};
 use crate::panel::{Margins, Panel};
 use crate::scene::{Anchor, Rectangle, Shape};
-use crate::{Figure, Scene};
+use crate::{Figure, Scene, keys};
 
 const BORDER: f64 = 10.0;
 const BETWEEN: [f64; 2] = [18.0, 8.0];
@@ -76,6 +76,12 @@ impl<'a> Arrangement<'a> {
         let mut panels: Vec<_> = charts.iter().map(Panel::new).collect();
         if share_x && charts.first().is_some_and(|chart| chart.x.range.is_some()) {
             panels.iter_mut().rev().skip(columns).for_each(|panel| panel.labels_x = false);
+        }
+        if charts.iter().all(|chart| keys::are_alike(chart, &charts[0])) {
+            for (index, panel) in panels.iter_mut().enumerate() {
+                let ends_row = (index + 1) % columns == 0;
+                panel.has_key = ends_row && (index < columns || panel.chart.field.is_some());
+            }
         }
         Self { panels, columns, rows: charts.len().div_ceil(columns).max(1) }
     }

@@ -16,6 +16,8 @@ pub(crate) struct Panel<'a> {
     colours: Option<Ruler<'a>>,
     /// False if the chart below shows the same.
     pub labels_x: bool,
+    /// False if another chart's legend or colour bar serves this one too.
+    pub has_key: bool,
     is_empty: bool,
 }
 
@@ -40,9 +42,8 @@ impl<'a> Panel<'a> {
                 }
             });
         }
-        let has = |kind: fn(&Mark) -> bool| chart.layers.iter().any(|layer| kind(&layer.mark));
-        let (has_bars, has_dots) = (has(|it| matches!(it, Mark::Bars(_))), has(|it| matches!(it, Mark::Dots { .. })));
-        let mut margins = [[if has_bars || has_dots { 0.04 } else { 0.0 }; 2], [0.05; 2]];
+        let has_bars = chart.layers.iter().any(|layer| matches!(layer.mark, Mark::Bars(_)));
+        let mut margins = [[0.04; 2], [0.05; 2]];
         if has_bars && chart.y.scale != Scale::Log {
             margins[1][0] = 0.0;
         }
@@ -54,7 +55,7 @@ impl<'a> Panel<'a> {
             colours = Some(Ruler::new(&field.axis, values, [0.0; 2]));
         }
         let (x, y) = (Ruler::new(&chart.x, x, margins[0]), Ruler::new(&chart.y, y, margins[1]));
-        Self { chart, x, y, colours, labels_x: true, is_empty }
+        Self { chart, x, y, colours, labels_x: true, has_key: true, is_empty }
     }
 
     /// The grid and the data.
@@ -84,6 +85,7 @@ impl<'a> Panel<'a> {
     /// All that lies around the area. The label of y starts `label_left` from it, or as near as it can.
     pub fn surroundings(&self, area: Rectangle, label_left: f64) -> (Vec<Shape>, Margins) {
         let (mut shapes, key) = match self.chart.field.as_ref().zip(self.colours.as_ref()) {
+            _ if !self.has_key => keys::Key::default(),
             Some((field, colours)) => keys::colour_bar(field, colours, area),
             None => keys::legend(self.chart, area),
         };
@@ -103,7 +105,7 @@ impl<'a> Panel<'a> {
     }
 
     fn ticks_up(&self, area: Rectangle) -> crate::axis::Ticks {
-        let room = if self.chart.true_to_scale { 42.0 } else { 24.0 };
+        let room = if self.chart.true_to_scale { 40.0 } else { 20.0 };
         self.y.ticks((area.height / room).min(9.0), area.height / 14.0)
     }
 

@@ -52,7 +52,16 @@ pub(super) fn is_time(unit: &str) -> bool {
 }
 
 pub(super) fn is_voltage(unit: &str) -> bool {
-    ["V", "mV"].contains(&symbol(unit).as_str())
+    millivolts(unit).is_some()
+}
+
+/// How many there are in the unit.
+pub(super) fn millivolts(unit: &str) -> Option<f64> {
+    match symbol(unit).as_str() {
+        "V" => Some(1000.0),
+        "mV" => Some(1.0),
+        _ => None,
+    }
 }
 
 /// `µA/cm²` for `microA_per_cm2`. A name with any unknown word stays as it is.

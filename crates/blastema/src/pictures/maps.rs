@@ -1,7 +1,7 @@
 //! A tissue in time: snapshots, activation maps and animations.
 
 use blastema_diagnostics::{Problem, Problems};
-use blastema_picture::{Axis, Chart, Extent, Field, Gradient, Scene, round_step, write_gif};
+use blastema_picture::{Axis, Chart, Colour, Extent, Field, Gradient, Scene, round_step, write_gif};
 
 use super::labels::{axis, quantity};
 use super::plane::Plane;
@@ -106,10 +106,7 @@ impl<'a> Wave<'a> {
         };
         let mut charts = self.variables.iter().map(chart).collect::<Result<Vec<_>, Problem>>()?;
         // The palette has only the gradient and greys.
-        charts
-            .iter_mut()
-            .flat_map(|chart| &mut chart.layers)
-            .for_each(|layer| layer.colour = blastema_picture::Colour::INK);
+        charts.iter_mut().flat_map(|chart| &mut chart.layers).for_each(|layer| layer.colour = Colour::INK);
         Ok(plot.scene(charts, &mut Problems::default()))
     }
 

@@ -45,7 +45,7 @@ pub(super) fn relation(x: &Column, y: &Column, series: &[Series], rows: &[usize]
                 let members =
                     (rows.len() <= MOST_BEHIND_BANDS).then(|| Mark::Dots { points: points().collect(), radius: 1.4 });
                 chart.layers.extend([outer, inner]);
-                chart.layers.extend(members.map(|dots| dots.in_colour(Colour::INK.faded(0.45)).named("each row")));
+                chart.layers.extend(members.map(|dots| dots.in_colour(Colour::INK.faded(0.45)).named("values")));
                 chart.layers.push(median);
             } else {
                 chart.layers.extend([Layer { colour: colour.faded(0.18), ..inner }.named(""), median.named(name)]);

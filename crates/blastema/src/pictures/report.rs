@@ -86,6 +86,10 @@ impl Report<'_> {
                     .then(|| format!("detected: {detected}, rollbacks: {rollbacks}, migrations: {migrations}")),
             ),
             ("Digest", Some(summary.digest.clone())),
+            (
+                "Model's SHA-256",
+                self.job.about().run.get("model_sha256").and_then(|hash| hash.as_str()).map(Into::into),
+            ),
             ("Blastema", Some(env!("CARGO_PKG_VERSION").into())),
         ];
         facts.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()

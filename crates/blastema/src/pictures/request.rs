@@ -41,7 +41,7 @@ pub struct Plot {
     /// The times of maps or histograms; the nearest rows are shown
     #[arg(long, value_name = "T,…", value_delimiter = ',', allow_hyphen_values = true, value_parser = finite)]
     pub at: Vec<f64>,
-    /// What a spike or a wave crosses upwards [default: the middle of the values' range]
+    /// What a spike or a wave crosses upwards [default: -20 mV, or the middle of the values' range]
     #[arg(long, value_name = "V", allow_hyphen_values = true, value_parser = finite)]
     pub threshold: Option<f64>,
     /// Draws a map's lines of equal value this far apart
@@ -71,6 +71,9 @@ pub struct Plot {
     /// The same for the y axis
     #[arg(long, value_name = "TEXT")]
     pub y_label: Option<String>,
+    /// The same for a map's colours
+    #[arg(long, value_name = "TEXT")]
+    pub colour_label: Option<String>,
     /// Width and height in 96ths of an inch, such as 640x400
     #[arg(long, value_name = "WxH", value_parser = size)]
     pub size: Option<[u32; 2]>,
@@ -127,6 +130,7 @@ impl Plot {
             ("--at", !self.at.is_empty(), !is_table && matches!(kind, Map | Histogram)),
             ("--threshold", self.threshold.is_some(), !is_table && matches!(kind, Raster | Activation)),
             ("--contours", self.contours.is_some(), is_map),
+            ("--colour-label", self.colour_label.is_some(), is_map),
             ("--slice", self.slice.is_some(), is_map),
             ("--shape", !self.shape.is_empty(), is_map),
             ("--spacing", self.spacing.is_some(), is_map),

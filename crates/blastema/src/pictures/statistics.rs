@@ -66,10 +66,15 @@ pub(super) fn histogram(mut x: Axis, counted: &str, groups: &[(String, Vec<f64>)
     let bars = |(group, values): (usize, &Vec<f64>)| {
         let mut counts = vec![0.0; (bin(high) - bin(low)) as usize + 1];
         values.iter().for_each(|value| counts[(bin(*value) - bin(low)) as usize] += 1.0);
-        let bars =
-            (0..).zip(counts).filter(|(_, count)| *count > 0.0).map(|(at, count)| [edge(at), edge(at + 1), count]);
-        let colour = Colour::of_series(group, groups.len()).faded(if groups.len() > 1 { 0.55 } else { 0.9 });
-        Mark::Bars(bars.collect()).in_colour(colour).named(&groups[group].0)
+        let bars = (0..).zip(counts).map(|(at, count)| [edge(at), edge(at + 1), count]);
+        let mark = if groups.len() == 1 {
+            Mark::Bars(bars.filter(|[.., count]| *count > 0.0).collect())
+        } else {
+            // Bars would hide each other.
+            let steps = bars.flat_map(|[left, right, count]| [[left, count], [right, count]]);
+            Mark::Line { points: steps.collect(), width: 1.5 }
+        };
+        mark.in_colour(Colour::of_series(group, groups.len()).faded(0.9)).named(&groups[group].0)
     };
     let layers = straight.iter().enumerate().map(bars).collect();
     Chart { x, y: Axis::new(counted, "").scaled(Scale::Whole), layers, ..Chart::default() }

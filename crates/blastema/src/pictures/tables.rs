@@ -1,10 +1,10 @@
 //! Pictures of tables with a row for each cell.
 
 use blastema_diagnostics::{Problem, Problems};
-use blastema_picture::{Chart, Extent, Gradient, number};
+use blastema_picture::{Chart, Extent, Gradient, Scale, number};
 use blastema_results::{Column, Table};
 
-use super::labels::{axis, is_time, titled};
+use super::labels::{axis, is_time, is_voltage, titled};
 use super::plane::Plane;
 use super::relations::{Series, relation};
 use super::roles::{MOST_GROUPS, Roles, groups};
@@ -143,8 +143,8 @@ fn map(
         return Ok(maps::with_contours(&plane, title, values, colours, plot.contours));
     }
     if values.iter().all(|value| value.is_nan() || value.fract() == 0.0) {
-        colours.scale = blastema_picture::Scale::Whole;
+        colours.scale = Scale::Whole;
     }
-    let gradient = if super::labels::is_voltage(&column.heading.unit) { Gradient::Magma } else { Gradient::Viridis };
+    let gradient = if is_voltage(&column.heading.unit) { Gradient::Magma } else { Gradient::Viridis };
     Ok(plane.chart(title, values, colours, gradient, None))
 }

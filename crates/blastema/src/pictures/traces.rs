@@ -1,11 +1,11 @@
 //! Pictures of values that change in time.
 
 use blastema_diagnostics::{Problem, Problems};
-use blastema_picture::{Axis, Chart, Colour, Extent, Mark, Scale, Thinned};
+use blastema_picture::{Axis, Chart, Colour, Extent, Mark, Scale, Thinned, round_step};
 use blastema_results::Heading;
 use blastema_results::Traces;
 
-use super::labels::{axis, quantity};
+use super::labels::{axis, millivolts, quantity};
 use super::statistics::{Bands, histogram};
 use super::{Kind, Log, MOST_CHARTS, Picture, Plot, find, maps, shown};
 
@@ -56,8 +56,7 @@ pub(super) fn draw<'a>(traces: &'a Traces, plot: &'a Plot, warnings: &mut Proble
             _ => charts.push(window.lines(variable, against)?),
         }
     }
-    // The charts have the same legend.
-    charts.iter_mut().skip(1).flat_map(|chart| &mut chart.layers).for_each(|layer| layer.name.clear());
+
     Ok(Picture::Still(charts))
 }
 
@@ -145,9 +144,10 @@ impl<'a> Window<'a> {
         threshold: Option<f64>,
         mut visit: impl FnMut(usize, f64),
     ) -> Result<String, Problem> {
+        let heading = self.heading(variable);
         let threshold = match threshold {
             Some(threshold) => threshold,
-            None => self.extent(variable, &self.rows)?.0.map_or(0.0, round_middle),
+            None => self.extent(variable, &self.rows)?.0.map_or(0.0, |range| usual_threshold(range, &heading.unit)),
         };
         let mut before = self.frame(variable, self.rows[0])?;
         for pair in self.rows.windows(2) {
@@ -159,7 +159,6 @@ impl<'a> Window<'a> {
             }
             before = after;
         }
-        let heading = self.heading(variable);
         Ok(format!("{} rises through {}", heading.name, quantity(threshold, 9, &heading.unit)))
     }
 
@@ -272,7 +271,13 @@ impl<'a> Window<'a> {
     }
 }
 
-fn round_middle([low, high]: [f64; 2]) -> f64 {
-    let (middle, step) = (low / 2.0 + high / 2.0, blastema_picture::round_step(high / 20.0 - low / 20.0));
+/// A stimulus can lift a few cells far above the others' peaks, so a voltage's is fixed.
+fn usual_threshold([low, high]: [f64; 2], unit: &str) -> f64 {
+    if let Some(level) =
+        millivolts(unit).map(|millivolts| -20.0 / millivolts).filter(|level| (low..high).contains(level))
+    {
+        return level;
+    }
+    let (middle, step) = (low / 2.0 + high / 2.0, round_step(high / 20.0 - low / 20.0));
     Some((middle / step).round() * step).filter(|rounded| rounded.is_finite()).unwrap_or(middle)
 }
