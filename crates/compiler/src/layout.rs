@@ -17,7 +17,7 @@ pub const ALIGNMENT: u64 = 32;
 pub const FLAGS_PER_WORD: usize = 31;
 
 /// Something that each instance of a class has in memory.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Field {
     Column(Column),
     /// A number that never changes but differs between instances.
@@ -144,6 +144,11 @@ impl<'a> Layout<'a> {
     pub fn shares_failures(&self, class: ClassId) -> bool {
         let class = self.model.class(class);
         class.grid.is_some() && class.variables.len() >> FailureCode::SHARED_VARIABLE_BITS == 0
+    }
+
+    /// The reverse of [`Self::place`].
+    pub fn field_at(&self, place: Place) -> Option<(ClassId, Field)> {
+        self.places.iter().filter(|&(_, &start)| start == place).map(|(&field, _)| field).min()
     }
 
     /// The fields that initialisation computes and no step changes.

@@ -13,6 +13,7 @@ use blastema_model::ClassId;
 use super::Generator;
 use super::writer::{Site, Writer};
 use crate::equations::Pass;
+use crate::equations::arms::usual_operands;
 use crate::equations::graph::{Column, Id, Leaf, Op};
 use crate::layout::ALIGNMENT;
 use crate::plan::Action;
@@ -53,7 +54,9 @@ impl Generator<'_> {
 
     /// The launch to go just before a class's step, if it is to have one.
     pub fn compute_ahead(&mut self, class: ClassId, segment: &Segment) -> Option<Action> {
-        let least = self.ahead.least?;
+        // Where regions have models of their own, every cell would compute all of them.
+        let has_regions = self.equations.model.class(class).variables.iter().any(|it| it.only_in.is_some());
+        let least = self.ahead.least.filter(|_| !has_regions)?;
         let (pass, written) = self.first_crossing(class, segment)?;
         let nodes = Some(self.frontier(class, pass, &written)).filter(|nodes| self.cost_of(class, nodes) >= least)?;
 
@@ -67,6 +70,7 @@ impl Generator<'_> {
             let locals: Vec<_> = results.iter().map(|_| b.local(Type::F64)).collect();
             b.attempt(|| {
                 w.enter(view, Some(pass), given.step, given.reading, given.stage);
+                w.compute_all(&mut site, results.iter().map(|&(id, _)| id));
                 results
                     .iter()
                     .zip(&locals)
@@ -120,13 +124,11 @@ impl Generator<'_> {
         equations.writes_in(pass).for_each(|write| taken[write.value.index()] = true);
         let mut nodes = Vec::new();
         for id in graph.ids().rev() {
-            let operands = graph.operands(id);
-            if !taken[id.index()] || graph.is_invariant(id) || operands.is_empty() {
+            if !taken[id.index()] || graph.is_invariant(id) || graph.operands(id).is_empty() {
                 continue;
             }
             if late[id.index()] || graph.is_condition(id) {
-                let common = if graph.op(id) == Op::Guarded { &operands[..2] } else { operands };
-                common.iter().for_each(|operand| taken[operand.index()] = true);
+                usual_operands(graph, id).iter().for_each(|operand| taken[operand.index()] = true);
             } else {
                 nodes.push(id);
             }

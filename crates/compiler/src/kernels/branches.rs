@@ -29,9 +29,11 @@ pub struct Branch {
 impl<'b> Writer<'_, 'b> {
     /// Computes all that a pass writes, in a good order and with branches.
     pub fn compute_pass(&mut self, site: &mut Site<'b>, pass: Pass) {
-        let equations = self.generator.equations.class(site.class);
-        let roots =
-            thrifty_order(&equations.graph, self.writes(site.class, site.case, pass).iter().map(|write| write.value));
+        self.compute_all(site, self.writes(site.class, site.case, pass).iter().map(|write| write.value));
+    }
+
+    pub fn compute_all(&mut self, site: &mut Site<'b>, nodes: impl Iterator<Item = Id>) {
+        let roots = thrifty_order(&self.generator.equations.class(site.class).graph, nodes);
         site.branches = self.find_branches(site, roots.iter().copied());
         for root in roots {
             self.value(site, root);

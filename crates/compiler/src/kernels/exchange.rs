@@ -93,7 +93,9 @@ impl<'a, 'g> Exchanger<'a, 'g> {
         actions.splice(due..due + exchange.then.len(), [Action::Exchange(exchange)]);
     }
 
-    pub fn exchange(&mut self, cargo: Vec<Cargo>) -> Exchange {
+    pub fn exchange(&mut self, mut cargo: Vec<Cargo>) -> Exchange {
+        // A rank that computes ahead may meet the columns in another order than its peers.
+        cargo.sort_by_cached_key(|cargo| self.generator.layout.field_at(cargo.place));
         if let Some((_, exchange)) = self.made.iter().find(|(known, _)| *known == cargo) {
             return exchange.clone();
         }
