@@ -193,8 +193,9 @@ class Bench:
         alone = {length: Run(model, length, [device]) for length in (FEW_STEPS, steps)}
         # The runs on the fewest ranks go first and fill the cache, or every rank of every run would compile.
         runs = [*alone.values(), *timed.values(), *traced.values()]
-        self.one_by_one([run for run in runs if len(run.devices) <= min(counts)])
-        self.one_by_one([run for run in runs if len(run.devices) > min(counts)])
+        fewest = max(counts) if self.options.cached else min(counts)
+        self.one_by_one([run for run in runs if len(run.devices) <= fewest])
+        self.one_by_one([run for run in runs if len(run.devices) > fewest])
 
         print(f"\n{model.title}, on {alone[steps].summary['device']}. Times are microseconds a step.")
         print(f"One rank takes {alone[steps].microseconds():.1f}.\n")
@@ -273,12 +274,15 @@ def heading(*titles: str) -> None:
 
 
 def generated(bench: Bench, name: str) -> Model:
-    options, path = bench.options, bench.scratch / f"{name}.phml"
+    options = bench.options
+    path = (options.models or bench.scratch).resolve() / f"{name}.phml"
     cells = max(1, 10_000 // options.shrink**2) * make_ring.PERIOD
     if name == "ring":
-        path.write_text(make_ring.ring(options.ring.read_text(encoding="utf-8"), cells), encoding="utf-8")
+        if not options.models:
+            path.write_text(make_ring.ring(options.ring.read_text(encoding="utf-8"), cells), encoding="utf-8")
         return Model(f"Shuffled Luo-Rudy ring, {cells:,} cells", path, RING_VOLTAGE)
-    make_network.write(options.fsk, cells, path)
+    if not options.models:
+        make_network.write(options.fsk, cells, path)
     return Model(f"Irregular FSK network, {cells:,} cells", path, make_network.voltage(0))
 
 
@@ -296,6 +300,8 @@ def main() -> None:
     parser.add_argument("--shrink", type=int, default=1, help="divide each model's side by this")
     parser.add_argument("--side", type=int, default=10_000, help="of the largest sheet, which takes 530 bytes a cell")
     parser.add_argument("--jobs", type=int, default=18, help="runs to set up at once, each in up to 3 GB")
+    parser.add_argument("--models", type=Path, help="a folder that has ring.phml and network.phml of that size already")
+    parser.add_argument("--cached", action="store_true", help="the kernels are cached, so no run need go first")
     parser.add_argument("--latency", type=float, default=3, help="the network's, in microseconds")
     parser.add_argument("--bandwidth", type=float, default=12.5, help="the network's, in GB/s")
     options, began = parser.parse_args(), time.monotonic()
