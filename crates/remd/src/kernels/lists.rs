@@ -22,7 +22,7 @@ const WARP: i64 = (TEAM * CLUSTER) as i64;
 const PAIRS_AT_ONCE: i64 = 2;
 /// An atom's own list is a whole number of these.
 const ROUND: i64 = TEAM as i64 * PAIRS_AT_ONCE;
-const TRIED_AT_ONCE: i64 = 4;
+const TRIED_AT_ONCE: i64 = 8;
 
 impl<'b> Writer<'b> {
     pub(super) fn list(&self) {
