@@ -165,7 +165,7 @@ impl From<blastema_adaptive::Error> for Error {
     fn from(error: blastema_adaptive::Error) -> Self {
         match error {
             blastema_adaptive::Error::Device(error) => Problem::new(error.to_string()).into(),
-            blastema_adaptive::Error::Output(error) => Self::Listener(error),
+            blastema_adaptive::Error::Output(error) => crate::files::output_error(error),
             blastema_adaptive::Error::Ranks(error) => error.into(),
         }
     }
