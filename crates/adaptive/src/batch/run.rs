@@ -120,6 +120,10 @@ impl<'a> BatchRun<'a> {
             earliest: -1.0,
         };
         run.launch(START, count, &[run.own.cells.start as f64, length])?;
+        // A GPU sets aside a kernel's local memory on its first launch. If there is no room, another device can still
+        // take over now. No cell has yet to pass a negative time, so this does nothing else.
+        run.launch(ADVANCE, count.min(1), &[-1.0, length, 0.0, 0.0, 0.0])?;
+        run.device.read(Queue::MAIN, EARLIEST.at(0), &mut [0; 8])?;
         Ok(run)
     }
 

@@ -71,9 +71,9 @@ impl Task<'_> {
             ran.map_err(|error| relay.failure.unwrap_or_else(|| error.into()))?;
             keeper.keep(run.part(), PARTS, self.state(&mut run))?;
         }
-        let outcome = run.finish()?;
+        let (stepping, outcome) = (started..Instant::now(), run.finish()?);
         let faults = Faults::from(monitor.counts()).over(ranks)?;
-        Ok(Attempt::Done(Ran { outcome, device: info, started, faults, resumed_from: resumed_from.unwrap_or(0) }))
+        Ok(Attempt::Done(Ran { outcome, device: info, stepping, faults, resumed_from: resumed_from.unwrap_or(0) }))
     }
 
     fn state<'s>(&self, run: &'s mut BatchRun) -> State<'s> {

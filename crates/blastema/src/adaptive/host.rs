@@ -35,7 +35,7 @@ impl Task<'_> {
         } else {
             (Outcome::default(), Interpreter::new().info())
         };
-        Ok(Ran { outcome, device, started, faults: Faults::default(), resumed_from: 0 })
+        Ok(Ran { outcome, device, stepping: started..Instant::now(), faults: Faults::default(), resumed_from: 0 })
     }
 
     pub(super) fn solve_cells(
@@ -78,8 +78,9 @@ impl Task<'_> {
             done = end;
             relay.keeper.keep(done, cells, State::Whole(&mut stateless, vec![]))?;
         }
+        let stepping = started..Instant::now();
         let outcome = collection.map(|collection| collection.finish(&mut relay)).transpose()?.unwrap_or_default();
-        Ok(Ran { outcome, device: crew.device(), started, faults: Faults::default(), resumed_from })
+        Ok(Ran { outcome, device: crew.device(), stepping, faults: Faults::default(), resumed_from })
     }
 }
 

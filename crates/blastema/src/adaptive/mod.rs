@@ -5,6 +5,7 @@ mod host;
 mod report;
 
 use std::io;
+use std::ops::Range;
 use std::time::Instant;
 
 use blastema_adaptive::{Batch, Observer, Outcome, PARTS, Rows, Settings, Single};
@@ -48,7 +49,7 @@ struct Task<'a> {
 struct Ran {
     outcome: Outcome,
     device: DeviceInfo,
-    started: Instant,
+    stepping: Range<Instant>,
     faults: Faults,
     resumed_from: u64,
 }

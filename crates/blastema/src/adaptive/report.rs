@@ -41,10 +41,10 @@ impl Adaptive {
         job: &Job,
         cluster: &Cluster,
         began: Instant,
-        Ran { outcome, device, started, faults, resumed_from }: Ran,
+        Ran { outcome, device, stepping, faults, resumed_from }: Ran,
         listener: &mut dyn Listener,
     ) -> Result<Summary, Error> {
-        let (study, stepping_s) = (&job.study, started.elapsed().as_secs_f64());
+        let (study, stepping_s) = (&job.study, (stepping.end - stepping.start).as_secs_f64());
         for warning in warnings(study, &outcome) {
             listener.event(Event::Warning(&warning)).map_err(Error::Listener)?;
         }
@@ -57,7 +57,7 @@ impl Adaptive {
             method: study.timing.method.name(),
             step: study.timing.length.unwrap_or(0.0) * study.cells as f64 / outcome.steps as f64,
             steps: outcome.steps,
-            setup_s: job.loading_seconds + (started - began).as_secs_f64(),
+            setup_s: job.loading_seconds + (stepping.start - began).as_secs_f64(),
             stepping_s,
             digest: outcome.digest.to_string(),
             faults,
