@@ -59,7 +59,7 @@ pub(super) fn relation(x: &Column, y: &Column, series: &[Series], rows: &[usize]
         } else {
             let (radius, opacity) = match rows.len() {
                 ..=MOST_MARKED => (3.2, 1.0),
-                ..=2000 => (2.0, 0.7),
+                count if count <= 2000 => (2.0, 0.7),
                 _ => (1.0, 0.7),
             };
             chart

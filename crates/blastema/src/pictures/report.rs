@@ -62,12 +62,15 @@ impl Report<'_> {
             .filter(|_| study.timing.method != crate::Method::Adaptive)
             .map(|step| format!(" of {}", time(step)));
         let Faults { detected, rollbacks, migrations } = summary.faults;
+        let arithmetic = &study.timing.arithmetic;
+        let tables = if arithmetic.tables { ", with lookup tables" } else { "" };
         let facts = [
             ("Cells", Some(summary.cells.to_string())),
             ("Failed cells", (summary.failed_cells > 0).then(|| summary.failed_cells.to_string())),
             ("States", Some(summary.states.to_string())),
             ("Length", study.timing.length.map(time)),
             ("Method", Some(format!("{}, {} steps{}", summary.method, summary.steps, step.unwrap_or_default()))),
+            ("Precision", Some(format!("{}{tables}", arithmetic.precision.name()))),
             ("Set by options", Some(self.job.overrides.clone()).filter(|text| !text.is_empty())),
             ("Device", Some(summary.device.clone())),
             ("Ranks", (summary.ranks > 1).then(|| summary.ranks.to_string())),

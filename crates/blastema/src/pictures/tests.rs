@@ -40,7 +40,7 @@ fn many_cells_make_bands_without_those_that_failed() {
 
 #[test]
 fn spikes_and_activation_are_interpolated() {
-    let sawtooth = |time: f64, cell| (time - cell).rem_euclid(6.0);
+    let sawtooth = |time: f64, cell: f64| (time - cell).rem_euclid(6.0);
     let plot = Plot { threshold: Some(2.25), ..Plot::default() };
     let raster = &charts_of(2, &[], sawtooth, plot.clone())[0];
     assert_eq!(points(raster, ""), [[2.25, 0.0], [3.25, 1.0], [8.25, 0.0], [9.25, 1.0]]);
