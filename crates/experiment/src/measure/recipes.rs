@@ -77,22 +77,29 @@ impl Watch {
         }
     }
 
+    /// In a tissue the cost is that of the memories, so they are few and seldom change. `top` holds the peak until the
+    /// end, and then the duration, which an onset of −∞ marks. `rest` takes a sample only once the next has risen.
     fn duration(&self, fraction: Option<f64>) -> Recipe {
-        let (x, threshold, unset) = (&self.signal, &self.threshold, Expr::from(f64::NAN));
-        let [onset, duration, rest, peak] = [1, 2, 3, 4].map(|number| self.memory(number));
-        let level = fraction.map_or(threshold.clone(), |part| peak.clone() - (peak.clone() - rest.clone()) * part);
-        let waiting = is_unset(&onset);
-        let begins = Operator::And.of([waiting.clone(), self.crosses(threshold, true)]);
-        let ends =
-            Operator::And.of([Operator::Not.of([waiting.clone()]), is_unset(&duration), self.crosses(&level, false)]);
-        let time = self.time_at(&choose(&waiting, threshold, &level), &holds(Operator::Or, &begins, &ends));
-        let result = choose(&ends, &(time.clone() - onset.clone()), &duration);
-        let mut memories = vec![[unset.clone(), choose(&begins, &time, &onset)], [unset, result.clone()]];
+        use Operator::{And, Equal, Greater, Less, LessOrEqual, Not, Or};
+        let (x, threshold, unset, over) =
+            (&self.signal, &self.threshold, Expr::from(f64::NAN), f64::NEG_INFINITY.into());
+        let [previous, onset, top, rest] = [0, 1, 2, 3].map(|number| self.memory(number));
+        let level = fraction.map_or(threshold.clone(), |part| top.clone() - (top.clone() - rest.clone()) * part);
+        let (waiting, under_way) = (is_unset(&onset), holds(Greater, &onset, &over));
+        let begins = And.of([waiting.clone(), self.crosses(threshold, true)]);
+        let ends = And.of([under_way.clone(), self.crosses(&level, false)]);
+        let time = self.time_at(&choose(&waiting, threshold, &level), &holds(Or, &begins, &ends));
+        let duration = time.clone() - onset.clone();
+        let peak = choose(&holds(Or, &begins, &under_way), &extreme(Greater, x, &top), &top);
+        let mut memories = vec![
+            [unset.clone(), choose(&begins, &time, &choose(&ends, &over, &onset))],
+            [f64::NEG_INFINITY.into(), choose(&ends, &duration, if fraction.is_some() { &peak } else { &top })],
+        ];
         if fraction.is_some() {
-            memories.push([x.clone(), choose(&waiting, &extreme(Operator::Less, x, &rest), &rest)]);
-            memories.push([x.clone(), choose(&waiting, x, &extreme(Operator::Greater, x, &peak))]);
+            let rises = And.of([waiting, Not.of([holds(LessOrEqual, x, &previous)])]);
+            memories.push([f64::INFINITY.into(), choose(&rises, &extreme(Less, &previous, &rest), &rest)]);
         }
-        Recipe { memories, result }
+        Recipe { memories, result: choose(&ends, &duration, &choose(&holds(Equal, &onset, &over), &top, &unset)) }
     }
 
     /// Whether the previous sample was short of the level and the present one is not.
