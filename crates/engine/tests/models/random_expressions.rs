@@ -138,7 +138,8 @@ fn optimised_and_unoptimised_values_are_within_their_error_bounds() {
 fn approximate_values_are_within_wider_bounds() {
     let mut tabulated = 0;
     for seed in 0..120 {
-        let mut case = case(seed, 6, |rng| rng.f64() * 12.0 - 4.0);
+        // The bounds take inputs as exact, so they must be in float32.
+        let mut case = case(seed, 6, |rng| (rng.f32() * 12.0 - 4.0).into());
         case.model.classes[0].variables[0].unit.scale = Scale::named("volt").map(|volt| volt.scaled(1.0, -2.0));
         let arithmetic = Arithmetic { tables: seed % 4 == 0, precision: Precision::Single };
         let plan = match compile(&case.model, &Request { arithmetic, ..case.request.clone() }) {

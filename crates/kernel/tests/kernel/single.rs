@@ -1,6 +1,6 @@
 //! The float32 functions against the float64 ones.
 
-use blastema_kernel::Elementary::{self, Exp, Expm1, Log};
+use blastema_kernel::Elementary::{Exp, Expm1, Log};
 use blastema_kernel::{Body, Builder, Op, Scalar, Statement, Type};
 
 /// Runs straight code with rare branches, whose last statement defines the result.
@@ -26,8 +26,8 @@ fn evaluate(body: &Body, x: f32) -> f32 {
 
 #[test]
 fn each_is_within_three_ulp_for_all_kinds_of_operand() {
-    let functions: [(Elementary, fn(f64) -> f64); 3] = [(Exp, f64::exp), (Expm1, f64::exp_m1), (Log, f64::ln)];
-    for (function, oracle) in functions {
+    let oracles: [fn(f64) -> f64; 3] = [f64::exp, f64::exp_m1, f64::ln];
+    for (function, oracle) in [Exp, Expm1, Log].into_iter().zip(oracles) {
         let b = Builder::new("");
         function.on_single(b.argument(Type::F32));
         let body = b.finish().body;

@@ -9,6 +9,8 @@
 //! | Whatever rewrites leave as written | One rounding decides it |
 //! | Functions other than `exp` and `log` | They have no float32 form |
 
+mod saturation;
+
 use blastema_kernel::{BinaryOp, Type};
 use rustc_hash::FxHashMap;
 
@@ -20,11 +22,12 @@ pub fn narrow(equations: &mut Equations) {
     let dynamic = equations.closure(equations.written(), true);
     let Caution { pinned, literal } = Caution::of(equations, &dynamic);
     for (k, class) in equations.classes.iter_mut().enumerate() {
-        narrow_class(class, &dynamic[k], &pinned[k], &literal[k]);
+        let saturates = saturation::saturating(class, &equations.model.classes[k], &dynamic[k]);
+        narrow_class(class, &dynamic[k], &pinned[k], &literal[k], &saturates);
     }
 }
 
-fn narrow_class(class: &mut ClassEquations, dynamic: &[bool], pinned: &[bool], literal: &[bool]) {
+fn narrow_class(class: &mut ClassEquations, dynamic: &[bool], pinned: &[bool], literal: &[bool], saturates: &[bool]) {
     let (accumulates, g) = (accumulating(class), &mut class.graph);
     let (mut done, mut is_clock) = (FxHashMap::default(), Vec::new());
     for id in g.ids() {
@@ -49,6 +52,10 @@ fn narrow_class(class: &mut ClassEquations, dynamic: &[bool], pinned: &[bool], l
                 let one = g.apply(Op::Literal(1_f32.into()), &[]);
                 let reciprocal = g.divide(one, b);
                 g.multiply(a, reciprocal)
+            }
+            (op, &[exponent]) if saturates[id.index()] && !stays_wide => {
+                let limited = saturation::limit(g, exponent);
+                g.apply(op, &[limited])
             }
             (op, operands) => g.apply(op, operands),
         };
