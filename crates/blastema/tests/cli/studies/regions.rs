@@ -116,3 +116,20 @@ fn a_stimulated_sheet_needs_little_more_than_its_states() {
     let bytes: f64 = plan.split_whitespace().nth(2).unwrap().parse().unwrap();
     assert!((1.0..1.2).contains(&(bytes / (22361.0 * 22361.0 * 8.0 * 8.0))), "{plan}");
 }
+
+#[test]
+fn a_model_of_several_classes_acts_in_a_region_as_its_values_would() {
+    let run = |model: &str, names: &str| {
+        let file = format!(
+            "model = 'tanks.phml'\n[time]\nlength = 0.05\n\
+             [tissue]\nshape = [5]\nspacing = 1\nvoltage = 'gauge.total'\ndiffusivity = 2\nmask = 'cell.x < 4'\n\
+             [[region]]\nwhere = 'cell.x > 2'\nset = {{ 'tank.inflow@a' = 7 }}\n{model}"
+        );
+        Folder::with(&file).call(&format!("run e.toml --device interpreter,interpreter {names}")).rows().pop().unwrap()
+    };
+    let model = "name = 'b'\nmodel = 'tanks.phml'";
+    let (mixed, plain) = (run(model, "--record gauge.total"), run("", "--record gauge.total"));
+    assert!(mixed.iter().zip(&plain).all(|(a, b)| (a - b).abs() < 1e-14) && plain[3] > plain[0], "{mixed:?} {plain:?}");
+    let absent: Vec<bool> = run(model, "--record b.tank.level@a").iter().map(|level| level.is_nan()).collect();
+    assert_eq!(absent, [true, true, false, false, true]);
+}
