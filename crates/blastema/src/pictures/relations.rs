@@ -58,7 +58,7 @@ pub(super) fn relation(x: &Column, y: &Column, series: &[Series], rows: &[usize]
             chart.layers.extend(markers(points, colour));
         } else {
             let (radius, opacity) = match rows.len() {
-                ..=MOST_MARKED => (3.2, 1.0),
+                count if count <= MOST_MARKED => (3.2, 1.0),
                 count if count <= 2000 => (2.0, 0.7),
                 _ => (1.0, 0.7),
             };
