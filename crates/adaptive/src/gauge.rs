@@ -20,8 +20,8 @@ const ERROR_PER_DIFFERENCE: f64 = 0.22;
 const TOLERANCE_FACTOR: f64 = 10.0;
 const TOLERANCE_BOUNDS: [f64; 2] = [1e-10, 1e-4];
 
-/// The part of the run that a piece may cover if the signal reads the time, which no step need resolve.
-const LONGEST_IN_TIME: f64 = 1e-3;
+/// The part of the run that a piece may cover if the signal can have features that no step need resolve.
+const LONGEST_UNRESOLVED: f64 = 1e-3;
 
 /// A signal that needs more pieces than these is taken for noise, and is given up.
 const MOST_PIECES: f64 = 1e6;
@@ -177,7 +177,7 @@ impl<'b> Gauge<'b> {
         let growth = ((allowed / allowed.fma(1e-3, error)).sqrt().sqrt() * 0.8).min(4.0).max(0.25);
         let growth = piece.branches.select(b.constant(0.25), growth);
         let next = growth.ge(1.0).select(stride.max(width * growth), width * growth).max(finest);
-        let longest = if self.signal.branch.is_some() { LONGEST_IN_TIME } else { 1.0 };
+        let longest = if self.signal.branch.is_some() { LONGEST_UNRESOLVED } else { 1.0 };
         self.set(Slot::Stride, next.min(self.length * longest));
 
         b.when(!is_rough | stride.le(finest), || {

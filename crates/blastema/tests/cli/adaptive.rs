@@ -119,3 +119,14 @@ fn what_it_cannot_honour_is_refused_by_name() {
     let tissue = "[tissue]\nshape = [4]\nspacing = 1\nvoltage = 'cell.V'\ndiffusivity = 0.1\n";
     ramp(tissue, "--method adaptive").exits(1).says("cannot run a tissue");
 }
+
+#[test]
+fn measures_see_a_narrow_function_of_a_state_within_one_long_step() {
+    let study = "model = 'ramp.cellml'\n[time]\nlength = 1000\n[set]\n'cell.current' = 0.5\n'cell.k' = 0\n\
+        [define]\nbump = 'exp(-((cell.V - 437) / 10)^2)'\nwindow = 'if(cell.V > 420 and cell.V < 450, 1, 0)'\n\
+        [measure]\nheight = { peak = 'bump' }\nwidth = { integral = 'window' }\n";
+    for cells in ["", "[population]\nsize = 2\n"] {
+        let folder = Folder::with(&format!("{study}{cells}"));
+        near(&folder.call("run e.toml --device interpreter --measures -").rows()[0], &[1.0, 30.0]);
+    }
+}

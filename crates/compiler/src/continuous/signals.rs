@@ -11,8 +11,9 @@ use crate::equations::translate::as_number;
 pub struct Signal {
     pub kind: MeasureKind,
     pub value: Node,
-    /// Present if the value reads the time itself. It changes whenever a condition on time alone does, which gives
-    /// away a pulse that lies between two samples.
+    /// Present if the value may have features that the steps do not resolve: it reads the time, or is no polynomial
+    /// in the states. It changes whenever a condition on time alone does, which gives away a pulse that lies between
+    /// two samples.
     pub branch: Option<Node>,
     pub frame: [Node; 4],
     pub windows: usize,
@@ -24,6 +25,7 @@ pub(super) fn branch(g: &mut Graph, inputs: &Inputs, unknowns: usize, value: Nod
     // Whether each node reads the time, and whether it reads states.
     let mut reads = vec![(false, false); g.size()];
     let (mut sum, mut count) = (g.number(0.0), 0.0);
+    let mut is_polynomial = true;
     for id in g.ids().filter(|id| reached.get(id.index()) == Some(&true)) {
         let either = |(time, states), x: &Node| (time || reads[x.index()].0, states || reads[x.index()].1);
         reads[id.index()] = match inputs.by_leaf.get(&id) {
@@ -32,6 +34,12 @@ pub(super) fn branch(g: &mut Graph, inputs: &Inputs, unknowns: usize, value: Nod
             Some(_) => (false, true),
             None => g.operands(id).iter().fold((false, false), either),
         };
+        is_polynomial &= match (g.op(id), g.operands(id)) {
+            (Op::Binary(BinaryOp::Add | BinaryOp::Subtract | BinaryOp::Multiply), _) => true,
+            (Op::Unary(UnaryOp::Negate) | Op::Fma | Op::Leaf(_), _) => true,
+            (Op::Binary(BinaryOp::Divide), &[_, divisor]) => !reads[divisor.index()].1,
+            _ => !reads[id.index()].1,
+        };
         if let Some(choice) = (reads[id.index()] == (true, false)).then(|| choice(g, id)).flatten() {
             // No few whole multiples of these weights cancel.
             count += 1.0;
@@ -39,7 +47,7 @@ pub(super) fn branch(g: &mut Graph, inputs: &Inputs, unknowns: usize, value: Nod
             sum = g.fma(choice, weight, sum);
         }
     }
-    reads[value.index()].0.then_some(sum)
+    (reads[value.index()].0 || !is_polynomial).then_some(sum)
 }
 
 /// A whole number that says which smooth piece of a node applies.

@@ -1,5 +1,5 @@
 //! Finds the exponentials of steep sigmoids, which leave float32's range on most steps and so would make the rare
-//! path the usual one. Their exponents are limited instead: that moves the quotient by 10⁻³⁰ of its numerator.
+//! path the usual one. Their exponents are limited instead: that moves the quotient by 10⁻³⁴ of its numerator.
 
 use blastema_kernel::{BinaryOp, Elementary};
 use blastema_model::Class;
@@ -8,7 +8,8 @@ use crate::equations::ClassEquations;
 use crate::equations::graph::{Graph, Id, Op};
 use crate::tables::Axis;
 
-const LARGEST_EXPONENT: f64 = 69.0;
+/// Near the end of float32's range, but with room for a sum and its reciprocal.
+const LARGEST_EXPONENT: f64 = 80.0;
 
 /// Where all the uses of a node lead. Each kind allows more than the one before.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -25,10 +26,12 @@ pub fn saturating(class: &ClassEquations, described: &Class, dynamic: &[bool]) -
         uses.iter().map(|&n| if n > 0 { Leads::ToSumInDivisor } else { Leads::Elsewhere }).collect();
     for id in g.ids().rev().filter(|id| dynamic[id.index()]) {
         let (own, operands) = (leads[id.index()], g.operands(id));
-        let is_scaled = operands.iter().take(2).any(|&operand| g.is_invariant(operand));
+        // A large factor or numerator would bring the limit back into view.
+        let is_moderate = |&factor: &Id| g.literal(factor).is_some_and(|factor| (1e-6..1e6).contains(&factor.abs()));
+        let is_scaled = operands.iter().take(2).any(is_moderate);
         for (position, operand) in operands.iter().enumerate() {
             let this_use = match (g.op(id), position) {
-                (Op::Binary(BinaryOp::Divide), 1) => Leads::ToDivisor,
+                (Op::Binary(BinaryOp::Divide), 1) if is_moderate(&operands[0]) => Leads::ToDivisor,
                 _ if own == Leads::Elsewhere => own,
                 (Op::Binary(BinaryOp::Add), _) | (Op::Fma, 2) => Leads::ToSumInDivisor,
                 (Op::Fma, _) if is_scaled => Leads::ToSumInDivisor,

@@ -171,11 +171,17 @@ fn single_precision_keeps_slow_states_and_late_times() {
 fn single_precision_limits_a_steep_sigmoid_but_no_other_exponential() {
     let mut cell = class(1);
     let v = state_in(&mut cell, number(-80.0), volts(-3.0));
-    let rates = [sigmoid(of(v) / -0.17), exp(of(v) * -1.01), number(1.0) / exp(of(v) * -0.99 + 0.1)];
+    let rates = [
+        sigmoid(of(v) / -0.17),
+        exp(of(v) * -1.01),
+        number(1.0) / exp(of(v) * -1.017 + 0.1),
+        exp(of(v) * -1.0213) / (exp(of(v) * -1.0337) + 1.0),
+        number(1.0) / (exp(of(v) * 1.0419) * 1e36 + 1.0),
+    ];
     let states = rates.map(|rate| cell.add(Variable::state("y", number(0.0), rate)));
     let model = model([cell]);
     let trace = run(&model, &asked(&model, Method::Euler, 1.0, &states, SINGLE), 1);
-    let expected = [-69.0, 80.8, -79.3].map(f64::exp);
+    let expected = [-80.0, 80.8, -81.46, -0.992, -(1e36 * f64::exp(-83.352)).ln_1p()].map(f64::exp);
     trace.last().iter().zip(expected).for_each(|(&got, expected)| assert_near(got, expected, 2e-5));
 }
 
