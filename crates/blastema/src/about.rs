@@ -11,6 +11,7 @@ use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};
 
 use crate::Job;
+use crate::files::file_name;
 use crate::job::is_experiment;
 
 impl Job {
@@ -87,7 +88,7 @@ fn entries(all: impl IntoIterator<Item = (&'static str, Value)>) -> Map<String, 
 }
 
 fn describe(path: &Path) -> Value {
-    json!({ "file": path.file_name().unwrap_or_default().to_string_lossy(), "sha256": sha256(path) })
+    json!({ "file": file_name(path), "sha256": sha256(path) })
 }
 
 /// A pipe cannot be read twice, and has none.

@@ -113,6 +113,10 @@ pub(crate) fn cannot_write(path: &Path, error: &io::Error) -> Problem {
     Problem::new(format!("cannot write `{}`: {error}", path.display()))
 }
 
+pub(crate) fn file_name(path: &Path) -> String {
+    path.file_name().unwrap_or_default().to_string_lossy().into()
+}
+
 fn remove_if_there(file: &Path) -> io::Result<()> {
     fs::remove_file(file).or_else(|error| if error.kind() == ErrorKind::NotFound { Ok(()) } else { Err(error) })
 }
@@ -126,8 +130,7 @@ fn resolve(path: &Path) -> io::Result<PathBuf> {
 }
 
 fn require_replaceable(folder: &Path) -> io::Result<()> {
-    let refuse =
-        |cause| Err(io::Error::other(format!("`{}` {cause}", folder.file_name().unwrap_or_default().display())));
+    let refuse = |cause| Err(io::Error::other(format!("`{}` {cause}", file_name(folder))));
     match fs::symlink_metadata(folder) {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
         Err(error) => Err(error),

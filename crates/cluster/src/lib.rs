@@ -15,5 +15,5 @@ mod threads;
 pub use communicator::{Communicator, Error, Result};
 pub use direct::{Memory, Parcel};
 pub use launcher::join_launched_ranks;
-pub use partition::{Owners, Partition};
+pub use partition::{Owners, Partition, share_start};
 pub use replay::{Network, Tape};

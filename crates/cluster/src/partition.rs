@@ -52,11 +52,16 @@ fn feeds(class: &Class) -> impl Iterator<Item = &Feed> {
     class.links.iter().flat_map(|link| &link.feeds)
 }
 
+/// Where a rank's run begins, if `count` things are cut into equal runs. Rounding up gives the leader the first thing.
+pub fn share_start(count: u64, rank: usize, ranks: usize) -> u64 {
+    (u128::from(count) * rank as u128).div_ceil(ranks as u128) as u64
+}
+
 /// Cuts between copies, in each class that consists of several.
 fn runs(model: &Model, copies: u64, ranks: usize) -> Vec<Owners> {
     let cut_class = |class: &Class| {
         let pieces = if copies > 1 && class.instances.is_multiple_of(copies) { copies } else { class.instances };
-        let cut = |rank: usize| (u128::from(pieces) * rank as u128).div_ceil(ranks as u128) as u64;
+        let cut = |rank: usize| share_start(pieces, rank, ranks);
         let each = class.instances / pieces;
         Owners::Runs((0..ranks).map(|rank| cut(rank) * each..cut(rank + 1) * each).collect())
     };

@@ -16,12 +16,6 @@ pub enum Precision {
     Single,
 }
 
-impl Arithmetic {
-    pub fn is_exact(self) -> bool {
-        self == Self::default()
-    }
-}
-
 impl Precision {
     pub const ALL: [Self; 2] = [Self::Double, Self::Single];
 

@@ -125,17 +125,6 @@ impl Traces {
         }
     }
 
-    /// A variable's value at each time, in the cell at this position of a frame.
-    pub fn trace(&self, variable: usize, position: usize) -> Result<Vec<f64>, Problem> {
-        let column = variable * self.layout.cells.count() as usize + position;
-        match &self.values {
-            Values::Memory(values) => Ok(values.chunks(self.layout.width() as usize).map(|row| row[column]).collect()),
-            Values::Stored(store) => {
-                store.read_cell(variable, position as u64, self.times.len() as u64).map_err(|it| store.damaged(&it))
-            }
-        }
-    }
-
     /// Hands over each time with its row, holding few of them in memory.
     pub fn each_row<E: From<Problem>>(&self, mut visit: impl FnMut(f64, &[f64]) -> Result<(), E>) -> Result<(), E> {
         let (width, cells) = (self.layout.width() as usize, self.layout.cells.count() as usize);

@@ -3,7 +3,7 @@
 use std::iter::Peekable;
 use std::ops::Range;
 
-use blastema_cluster::Communicator;
+use blastema_cluster::{Communicator, share_start};
 use blastema_compiler::continuous::System;
 use blastema_device::{
     BufferId, BufferRole, BufferSpec, Device, DeviceError, KernelId, Launch, Place, Portion, Queue, Span,
@@ -32,8 +32,7 @@ const GATHER: KernelId = KernelId(3);
 
 /// The cells of a rank. The leader has cell 0.
 fn share(cells: u64, rank: usize, ranks: usize) -> Range<u64> {
-    let start = |rank: usize| (u128::from(cells) * rank as u128).div_ceil(ranks as u128) as u64;
-    start(rank)..start(rank + 1)
+    share_start(cells, rank, ranks)..share_start(cells, rank + 1, ranks)
 }
 
 impl Batch {

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use blastema_cluster::{Communicator, Result};
+use blastema_cluster::{Communicator, Result, share_start};
 use blastema_engine::RunError;
 use blastema_results::Chunks;
 
@@ -19,7 +19,7 @@ impl Writers {
     pub fn new(chunks: &Chunks, ranks: &Communicator) -> Self {
         let mut starts: Vec<u64> = (0..chunks.count()).map(|chunk| chunks.cells(chunk).start).collect();
         let cells = chunks.cells(chunks.count() - 1).end;
-        let share = |rank: usize| (u128::from(cells) * rank as u128).div_ceil(ranks.size() as u128) as u64;
+        let share = |rank: usize| share_start(cells, rank, ranks.size());
         let first_chunks: Vec<usize> =
             (0..=ranks.size()).map(|rank| starts.partition_point(|&start| start < share(rank))).collect();
         starts.push(cells);

@@ -12,6 +12,8 @@ use super::labels::{is_voltage, quantity, titled};
 use super::roles::Roles;
 use super::statistics::percentiles;
 use super::{Kind, Picture, Plot, tables, traces};
+use crate::files::file_name;
+use crate::job::is_experiment;
 use crate::{Faults, Job, Summary};
 
 const MOST_LISTED: usize = 100;
@@ -142,19 +144,14 @@ impl Report<'_> {
         listed(page, self.job.inputs(), "files", |page, files| {
             page.paragraph(&files.iter().map(|path| file_name(path)).collect::<Vec<_>>().join(", "));
         });
-        let is_experiment = self.input.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml"));
         let is_short = fs::metadata(self.input).is_ok_and(|file| file.is_file() && file.len() <= LONGEST_LISTING);
-        if is_experiment
+        if is_experiment(self.input)
             && is_short
             && let Ok(text) = fs::read_to_string(self.input)
         {
             page.listing(&file_name(self.input), &text);
         }
     }
-}
-
-fn file_name(path: &Path) -> String {
-    path.file_name().unwrap_or_default().to_string_lossy().into()
 }
 
 /// Adds the first items, and says how many are left.

@@ -8,7 +8,6 @@ use blastema_kernel::{BinaryOp, Term, UnaryOp};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::writer::{Site, Writer};
-use crate::equations::Pass;
 use crate::equations::arms::{Arms, usual_operands};
 use crate::equations::graph::{Graph, Id, Op};
 use crate::equations::pressure::thrifty_order;
@@ -27,11 +26,7 @@ pub struct Branch {
 }
 
 impl<'b> Writer<'_, 'b> {
-    /// Computes all that a pass writes, in a good order and with branches.
-    pub fn compute_pass(&mut self, site: &mut Site<'b>, pass: Pass) {
-        self.compute_all(site, self.writes(site.class, site.case, pass).iter().map(|write| write.value));
-    }
-
+    /// Computes these nodes in a good order and with branches.
     pub fn compute_all(&mut self, site: &mut Site<'b>, nodes: impl Iterator<Item = Id>) {
         let roots = thrifty_order(&self.generator.equations.class(site.class).graph, nodes);
         site.branches = self.find_branches(site, roots.iter().copied());

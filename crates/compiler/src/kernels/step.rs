@@ -175,9 +175,9 @@ impl<'b> Writer<'_, 'b> {
 
     fn pass(&mut self, site: &mut Site<'b>, pass: Pass) {
         self.recall_ahead(site, pass);
-        let writes = self.writes(site.class, site.case, pass).into_iter();
-        self.compute_pass(site, pass);
-        let values: Vec<_> = writes.map(|write| (write.column, self.value(site, write.value))).collect();
+        let writes = self.writes(site.class, site.case, pass);
+        self.compute_all(site, writes.iter().map(|write| write.value));
+        let values: Vec<_> = writes.iter().map(|write| (write.column, self.value(site, write.value))).collect();
         if pass == Pass::Remember {
             self.remember(site, None, self.now.time);
         }

@@ -1,7 +1,7 @@
 //! Merges divisions: from `r = 1/(a·b)`, `1/a` is `r·b` and `1/b` is `r·a`.
 //!
-//! Three products cost less than a division on every device. A guard for each cell falls back on the divisions as
-//! they were if a product leaves the middle of the range of floats.
+//! Three products cost less than a division on a GPU. A CPU with a fast divider can lose, but must round alike. A guard
+//! for each cell falls back on the divisions as they were if a product leaves the middle of the range of floats.
 
 use blastema_kernel::BinaryOp;
 use blastema_model::Class;

@@ -83,7 +83,7 @@ INLINE f64 reciprocal(f64 b, Doubt& doubt) {
   return r;
 }
 
-// For a float, one step from the hardware's estimate rounds correctly: it is the usual path of CUDA's own __frcp_rn.
+// For a float, one step from the hardware's estimate rounds correctly, as checked for every operand on an H200.
 // A b that is zero, subnormal or not finite gives a NaN, and one that is too large gives zero.
 INLINE f32 reciprocal(f32 b, Doubt& doubt) {
 #ifdef __CUDACC__

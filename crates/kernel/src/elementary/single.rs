@@ -11,7 +11,7 @@ const EXPONENT_UNIT: i64 = 1 << 23;
 
 impl Elementary {
     /// Up to this size of exponent, the `F32` exponential takes no rare branch.
-    pub const ORDINARY_SINGLE_EXPONENT: f64 = 86.0;
+    const ORDINARY_SINGLE_EXPONENT: f64 = 86.0;
 
     /// Whether [`Self::on_single`] is quicker than the function on `F64`.
     pub fn has_single_form(self) -> bool {

@@ -292,19 +292,6 @@ impl Store {
         Ok(values)
     }
 
-    pub(crate) fn read_cell(&self, variable: usize, cell: u64, rows: u64) -> io::Result<Vec<f64>> {
-        let chunk = (0..self.chunks.count()).find(|&chunk| self.chunks.cells(chunk).contains(&cell)).unwrap_or(0);
-        let (cells, mut trace) = (self.chunks.cells(chunk), Vec::new());
-        let stride = cells.end - cells.start;
-        for row in (0..rows).step_by(self.chunks.depth as usize) {
-            let mut span = vec![0.0; (((rows - row).min(self.chunks.depth) - 1) * stride + 1) as usize];
-            let spot = self.spot(variable, row, chunk);
-            Spot { offset: spot.offset + 8 * (cell - cells.start), ..spot }.read(&mut span)?;
-            trace.extend(span.iter().step_by(stride as usize));
-        }
-        Ok(trace)
-    }
-
     pub(crate) fn damaged(&self, error: &io::Error) -> Problem {
         Problem::new(format!("a part of it is missing: {error}")).at(Location::whole_file(&self.root))
     }
