@@ -4,7 +4,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use blastema_diagnostics::{Problem, Problems};
-use blastema_results::{Heading, Results, frames_folder, sidecar_path};
+use blastema_results::{Format, Heading, Results, frames_folder, sidecar_path};
 
 use crate::files::check_distinct;
 use crate::rows::TableOutput;
@@ -24,7 +24,7 @@ impl From<Problem> for Stop {
 
 /// All that reading a result may read.
 pub(crate) fn result_files(path: &Path) -> Vec<PathBuf> {
-    let is_series = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("pvd"));
+    let is_series = matches!(Format::of(path), Ok(Format::Vtk));
     vec![path.into(), if is_series { frames_folder(path) } else { sidecar_path(path) }]
 }
 

@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use blastema_compiler::{Plan, Request};
 use blastema_diagnostics::{Problem, Problems};
-use blastema_experiment::{Content, Experiment, Options, Purpose, Study};
+use blastema_experiment::{Content, Experiment, Options, Purpose, Study, require_model_file};
 use blastema_kernel::Kernel;
 use blastema_model::Method;
 use blastema_results::{About, Format};
@@ -216,13 +216,9 @@ fn study(path: &Path, options: Options, mut purpose: Purpose, files: Files) -> R
     experiment.options = experiment.options.overridden_by(options);
     files.apply_to(&mut experiment, &mut purpose, &mut problems);
     let loaded = match &experiment.model {
-        Some(model) if !model.value.exists() => {
-            let message = format!("there is no model file `{}`", model.value.display());
-            let problem = Problem::new(message).help("the path is relative to the experiment file");
-            problems.push(problem.at(model.origin.location.clone()));
-            None
-        }
-        Some(model) => problems.note(blastema_formats::load(&model.value)),
+        Some(model) => problems
+            .note(require_model_file(&model.value).map_err(|problem| problem.at(model.origin.location.clone())))
+            .and_then(|()| problems.note(blastema_formats::load(&model.value))),
         None if is_experiment => None,
         None => problems.note(blastema_formats::load(path)),
     };

@@ -131,11 +131,12 @@ pub fn run_to_files(
     let summary = targets.record(&taps, &folders, &mut on_event, |listener| {
         job.run_with_fields(device, &fields, &mut previews.beside(listener))
     })?;
-    if let Some(output) = measures {
-        let mut table = summary.cell_values.table(&job);
+    let needs_table = measures.is_some() || report.is_some() && !job.study().measures.is_empty();
+    let mut table = needs_table.then(|| summary.cell_values.table(&job));
+    if let Some((output, table)) = measures.zip(table.as_mut()) {
         // CSV repeats a population's table as it was written.
         table.columns.iter_mut().filter(|_| output.format != Format::Csv).for_each(|it| it.read_texts_as_numbers());
-        output.write_table(&table)?;
+        output.write_table(table)?;
     }
     if outputs.state.is_some() {
         write_whole(state.as_ref(), |output| summary.cell_values.write_state(job.study(), output))?;
@@ -144,9 +145,8 @@ pub fn run_to_files(
     targets.write_summary(&summary)?;
     if let Some(destination) = report {
         let traces = &previews.with_fields(folders.iter().filter_map(|(output, _)| output.destination.as_ref()))?;
-        let mut measures = (!job.study().measures.is_empty()).then(|| summary.cell_values.table(&job));
-        measures.iter_mut().flat_map(|table| &mut table.columns).for_each(|it| it.read_texts_as_numbers());
-        let (summary, warnings, measures) = (&summary, &warnings, measures.as_ref());
+        table.iter_mut().flat_map(|table| &mut table.columns).for_each(|it| it.read_texts_as_numbers());
+        let (summary, warnings, measures) = (&summary, &warnings, table.as_ref());
         destination.write_whole(|mut file| {
             Report { input, job: &job, summary, warnings, traces, measures }.write(&mut file)
         })?;

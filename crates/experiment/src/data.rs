@@ -1,6 +1,6 @@
 //! Numbers that differ from cell to cell and come from outside the equations: `row.NAME` and `field.NAME`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use blastema_diagnostics::{Problem, Problems};
 use blastema_formats::table::Text;
@@ -10,6 +10,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::amount::scale_of;
 use crate::draft::{Draft, Place, Slot};
 use crate::{Amount, Given};
+
+const RELATIVE_PATHS: &str = "the path is relative to the experiment file";
 
 pub(crate) struct Datum {
     /// With its prefix.
@@ -35,10 +37,18 @@ impl From<&RowValues> for Datum {
     }
 }
 
+/// For a model that an experiment names. The problem has no place yet.
+pub fn require_model_file(path: &Path) -> Result<(), Problem> {
+    if path.exists() {
+        return Ok(());
+    }
+    Err(Problem::new(format!("there is no model file `{}`", path.display())).help(RELATIVE_PATHS))
+}
+
 pub(crate) fn read_bytes(path: &Given<PathBuf>) -> Result<Vec<u8>, Problem> {
     std::fs::read(&path.value).map_err(|error| {
         let problem = path.origin.problem(format!("cannot read `{}`: {error}", path.value.display()));
-        problem.help("the path is relative to the experiment file")
+        problem.help(RELATIVE_PATHS)
     })
 }
 

@@ -39,7 +39,7 @@ mod tissue;
 pub use adaptive::{AdaptiveTiming, FINEST_TOLERANCE};
 pub use amount::Amount;
 pub use array::ArrayFile;
-pub use data::RowValues;
+pub use data::{RowValues, require_model_file};
 pub use description::{
     Effect, Equation, Experiment, Field, Given, Interval, Layout, Options, Origin, Record, Site, Stimulus, Tissue,
     method_named, precision_named,

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use blastema_diagnostics::{Location, Problem, Problems};
-use blastema_formats::table::Text;
+use blastema_formats::table::{Text, title_with_unit};
 use blastema_model::Unit;
 
 use crate::amount::scale_of;
@@ -168,7 +168,7 @@ impl Population {
             }
             for (column, heading) in table.headings.iter().enumerate().rev() {
                 let (name, unit, stride) = (&heading.name, heading.unit.clone(), members.count);
-                let title = titled(name, &unit);
+                let title = title_with_unit(name, &unit);
                 let text = |row: &blastema_formats::table::Row| match table.number(row, column) {
                     // A decimal comma would make it text in the measures.
                     Ok(number) if row.cells[column].contains(',') => number.to_string(),
@@ -207,13 +207,13 @@ impl Population {
 
 impl Members {
     fn add_numbers(&mut self, name: &str, Numbers { values, unit }: Numbers, stride: u64) {
-        self.labels.push(Label { title: titled(name, &unit), entries: Entries::Numbers(values.clone()), stride });
+        self.labels.push(Label {
+            title: title_with_unit(name, &unit),
+            entries: Entries::Numbers(values.clone()),
+            stride,
+        });
         self.data.push(Datum { name: format!("row.{name}"), unit, values: Ok(values), stride });
     }
-}
-
-fn titled(name: &str, unit: &str) -> String {
-    if unit.is_empty() { name.to_owned() } else { format!("{name} ({unit})") }
 }
 
 /// A list of numbers, or evenly spaced ones with both ends.

@@ -143,7 +143,7 @@ fn share_rows(timings: &[Timing], common: &mut Timing) -> Result<Vec<(u64, u64)>
         (common.first_row, common.row_every) = (first, every);
         return Ok(timings.iter().map(|it| ((it.first_row - first) / every, it.row_every / every)).collect());
     }
-    let rows = || timings.iter().map(|timing| (timing.adaptive.rows_from, timing.adaptive.rows_every));
+    let rows = || timings.iter().map(row_times);
     let (from, finest) = rows().fold((f64::INFINITY, f64::INFINITY), |a, b| (a.0.min(b.0), a.1.min(b.1)));
     let is_whole = |ratio: f64| (ratio - ratio.round()).abs() <= ratio * ROUNDING;
     let mut divisions = (1..=FINEST_DIVISION).map(|parts| finest / f64::from(parts));

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use blastema_diagnostics::{Problem, Problems};
 use blastema_model::{ClassId, Expr, Model, NonFinite, Operator, VariableId};
 
+use crate::data::require_model_file;
 use crate::document::Table;
 use crate::draft::{Draft, Part, Slot, Subject};
 use crate::file::equations;
@@ -78,10 +79,7 @@ impl Models {
         if RESERVED.contains(&name.value.as_str()) || titles.any(|title| title.starts_with(&prefix)) {
             return Err(name.origin.problem(format!("other names begin with `{prefix}` already")).into());
         }
-        if !path.value.exists() {
-            let problem = path.origin.problem(format!("there is no model file `{}`", path.value.display()));
-            return Err(problem.help("the path is relative to the experiment file").into());
-        }
+        require_model_file(&path.value).map_err(|problem| path.origin.blame(problem))?;
         let loaded = blastema_formats::load(&path.value)?;
         let own_voltage = match &region.voltage {
             Some(given) => voltage_of(&loaded.model, &given.value).map_err(|problem| given.origin.blame(problem))?,

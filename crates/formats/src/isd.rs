@@ -16,11 +16,7 @@ pub fn recognises(bytes: &[u8]) -> bool {
 }
 
 /// Rows follow as little-endian numbers, one for each heading.
-pub fn write_header(output: &mut dyn Write, headings: &[Heading]) -> io::Result<()> {
-    write_commented_header(output, headings, "")
-}
-
-pub fn write_commented_header(output: &mut dyn Write, headings: &[Heading], comment: &str) -> io::Result<()> {
+pub fn write_header(output: &mut dyn Write, headings: &[Heading], comment: &str) -> io::Result<()> {
     let size = |size: usize| u32::try_from(size).map(u32::to_le_bytes).map_err(io::Error::other);
     let block = |text: fn(&Heading) -> &String| {
         let entry = |heading| Ok([&size(text(heading).len())?, text(heading).as_bytes()].concat());

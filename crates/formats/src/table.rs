@@ -21,6 +21,11 @@ pub struct Heading {
     pub unit: String,
 }
 
+/// `name (unit)`, or the name alone if there is no unit.
+pub fn title_with_unit(name: &str, unit: &str) -> String {
+    if unit.is_empty() { name.to_owned() } else { format!("{name} ({unit})") }
+}
+
 pub struct Text {
     pub headings: Vec<Heading>,
     pub rows: Vec<Row>,

@@ -7,7 +7,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use blastema_diagnostics::Problems;
-use blastema_formats::table::Text;
+use blastema_formats::table::{Text, title_with_unit};
 use serde_json::{Value, json};
 
 use crate::notes::Notes;
@@ -37,9 +37,8 @@ pub(crate) fn write_header<'a>(
     headings: impl IntoIterator<Item = &'a Heading>,
     with_units: bool,
 ) -> io::Result<()> {
-    let title = |Heading { name, unit }: &Heading| {
-        if with_units && !unit.is_empty() { csv_field(&format!("{name} ({unit})")) } else { csv_field(name) }
-    };
+    let title =
+        |Heading { name, unit }: &Heading| csv_field(&title_with_unit(name, if with_units { unit } else { "" }));
     writeln!(output, "{}", headings.into_iter().map(title).collect::<Vec<_>>().join(","))
 }
 

@@ -53,7 +53,7 @@ impl RowWriter {
             Format::Isd => {
                 let has_news = layout.about != Default::default() || !notes.texts.is_empty();
                 let comment = if has_news { notes.to_value().to_string() } else { String::new() };
-                isd::write_commented_header(&mut output, &headings, &comment)?;
+                isd::write_header(&mut output, &headings, &comment)?;
                 Encoder::Isd(output)
             }
             Format::Parquet => Encoder::Parquet(ParquetRows::new(Box::new(output), &headings, &notes)?.into()),

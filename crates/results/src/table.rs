@@ -70,10 +70,6 @@ impl Table {
         self.columns.first().map_or(0, |column| column.values.len())
     }
 
-    pub fn column(&self, name: &str) -> Option<&Column> {
-        self.columns.iter().find(|column| column.heading.name == name)
-    }
-
     pub fn headings(&self) -> Vec<Heading> {
         self.columns.iter().map(|column| column.heading.clone()).collect()
     }

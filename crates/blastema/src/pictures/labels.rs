@@ -1,5 +1,6 @@
 //! Names and units as a reader expects to see them.
 
+use blastema_formats::table::title_with_unit;
 use blastema_picture::{Axis, number};
 use blastema_results::Heading;
 
@@ -37,10 +38,7 @@ pub(super) fn axis(heading: &Heading) -> Axis {
 }
 
 pub(super) fn titled(heading: &Heading) -> String {
-    match symbol(&heading.unit).as_str() {
-        "" => heading.name.clone(),
-        unit => format!("{} ({unit})", heading.name),
-    }
+    title_with_unit(&heading.name, &symbol(&heading.unit))
 }
 
 pub(super) fn quantity(value: f64, digits: usize, unit: &str) -> String {

@@ -23,7 +23,7 @@ use crate::equations::graph::{Graph, Id, Op, Varies};
 use crate::equations::{ClassEquations, Equations};
 
 /// Beyond this a chain of products would lose more than a few bits to `pow`.
-const LARGEST_EXPANDED_POWER: f64 = 16.0;
+pub const LARGEST_EXPANDED_POWER: f64 = 16.0;
 
 /// 2¹⁰⁰⁰. A larger reciprocal may have overflowed where the quotient would not.
 const LARGEST_SHARED_RECIPROCAL: f64 = f64::from_bits((1023 + 1000) << 52);

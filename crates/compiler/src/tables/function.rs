@@ -4,6 +4,7 @@ use blastema_kernel::{BinaryOp, Comparison, Elementary, UnaryOp};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::equations::graph::{Graph, Id, Op};
+use crate::optimise::LARGEST_EXPANDED_POWER;
 
 /// Abscissae are taken so many at a time, so that the intermediate values stay in cache.
 const BATCH: usize = 256;
@@ -86,7 +87,7 @@ impl<'a> Function<'a> {
 }
 
 fn is_small_whole(power: f64) -> bool {
-    power.fract() == 0.0 && (0.0..=16.0).contains(&power)
+    power.fract() == 0.0 && (0.0..=LARGEST_EXPANDED_POWER).contains(&power)
 }
 
 /// Whether a condition only steps round a 0/0, and so chooses between two ways to the same value.

@@ -64,7 +64,7 @@ fn doubt_and_damage_are_named_with_their_line() {
 fn isd_is_read_in_both_byte_orders_and_never_in_part() {
     let headings = [("time", "ms"), ("x", "")].map(|(name, unit)| Heading { name: name.into(), unit: unit.into() });
     let mut bytes = Vec::new();
-    isd::write_commented_header(&mut bytes, &headings, "run 3").unwrap();
+    isd::write_header(&mut bytes, &headings, "run 3").unwrap();
     assert_eq!(isd::comment(&bytes), Some(&b"run 3"[..]));
     let header = bytes.len();
     bytes.extend([0.5, -0.1].map(f64::to_le_bytes).concat());
