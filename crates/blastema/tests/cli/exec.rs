@@ -5,7 +5,7 @@
 use std::io::{BufRead, BufReader, Read};
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::{self, Command, Stdio};
 use std::sync::LazyLock;
 use std::{env, fs};
 
@@ -78,7 +78,10 @@ fn host_library(source: &Path, library: &Path) -> Command {
 static DRIVER: LazyLock<PathBuf> = LazyLock::new(|| {
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("driver");
     fs::create_dir_all(&folder).unwrap();
-    succeed(host_library("driver.cpp".as_ref(), &folder.join("libcuda.so.1")).arg("-Wl,-soname,libcuda.so.1"));
+    // Another test process may be loading the library, so it is replaced in one step.
+    let built = folder.join(process::id().to_string());
+    succeed(host_library("driver.cpp".as_ref(), &built).arg("-Wl,-soname,libcuda.so.1"));
+    fs::rename(built, folder.join("libcuda.so.1")).unwrap();
     folder
 });
 
