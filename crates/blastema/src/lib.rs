@@ -21,6 +21,7 @@ mod about;
 mod adaptive;
 mod background;
 mod cell_tables;
+pub mod cli;
 mod convert;
 mod devices;
 mod durable;

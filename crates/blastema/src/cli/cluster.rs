@@ -2,17 +2,17 @@
 
 use std::num::{NonZeroU32, NonZeroU64, NonZeroUsize};
 use std::path::PathBuf;
-use std::process::ExitCode;
 use std::str::FromStr;
 use std::time::Duration;
 
-use blastema::{
+use clap::Args;
+
+use super::DONE;
+use super::arguments::{Input, thread_count};
+use crate::{
     Cluster, Communicator, DeviceChoice, DeviceRequest, Error, ExchangeMethod, ImaginedCluster, Job, Network, Problem,
     Purpose,
 };
-use clap::Args;
-
-use crate::arguments::{Input, thread_count};
 
 /// Each is a thread, with a channel to every other.
 const MOST_DEVICES: usize = 256;
@@ -118,8 +118,8 @@ impl Projecting {
 
 /// Runs a command as one of the ranks that a launcher started. The leader's status and message are the whole job's,
 /// so the others end quietly: a launcher that saw one of them fail could stop the leader before it had said why.
-pub fn as_rank(command: impl FnOnce(&Communicator) -> Result<ExitCode, Error>) -> Result<ExitCode, Error> {
-    let ranks = blastema::join_ranks()?;
-    let result = blastema::conclude(&ranks, command(&ranks));
-    if ranks.leads() { result } else { Ok(ExitCode::SUCCESS) }
+pub fn as_rank(command: impl FnOnce(&Communicator) -> Result<u8, Error>) -> Result<u8, Error> {
+    let ranks = crate::join_ranks()?;
+    let result = crate::conclude(&ranks, command(&ranks));
+    if ranks.leads() { result } else { Ok(DONE) }
 }

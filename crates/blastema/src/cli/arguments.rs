@@ -3,15 +3,16 @@
 use std::num::{NonZeroU64, NonZeroUsize};
 use std::path::PathBuf;
 
-use blastema::{
+use clap::{Args, Parser};
+
+use super::Launcher;
+use super::cluster::{Devices, Sharing};
+use super::flint::Sweeping;
+use super::remote::{Serving, Tolerance};
+use crate::{
     Amount, Cluster, Communicator, DeviceRequest, Equation, Given, Interval, Method, Options, Output, Outputs,
     Precision, Problem, Record, Stage, method_named, precision_named,
 };
-use clap::{Args, Parser};
-
-use crate::cluster::{Devices, Sharing};
-use crate::flint::Sweeping;
-use crate::remote::{Serving, Tolerance};
 
 /// Runs physiological models on CPU vectors and GPUs, with the same bits on every device.
 #[derive(Parser)]
@@ -33,7 +34,7 @@ pub enum Command {
         sweeping: Sweeping,
     },
     /// Draw a result as PNG, SVG or GIF
-    Plot(Box<blastema::Plot>),
+    Plot(Box<crate::Plot>),
     /// Convert traces or measures between CSV, Parquet, Zarr, VTK and ISD
     Convert {
         /// A result in any of those formats
@@ -61,7 +62,7 @@ pub enum Command {
         ranks: NonZeroUsize,
     },
     /// Estimate a run's speed on a cluster, by timing one rank's share on one device
-    Project(crate::cluster::Projecting),
+    Project(super::cluster::Projecting),
     /// Run replica-exchange molecular dynamics
     Remd {
         /// The run file (.toml)
@@ -70,7 +71,7 @@ pub enum Command {
         run: Execution,
     },
     /// Run a CUDA program on virtual GPUs, which compare results and survive lost workers
-    Exec(crate::remote::exec::Program),
+    Exec(super::exec::Program),
     /// Offer this machine's devices to runs with --servers
     Serve(Serving),
     /// Make the token and certificates that servers and their clients share
@@ -206,11 +207,11 @@ impl Input {
 }
 
 impl Execution {
-    pub fn device(&self, ranks: &Communicator) -> Result<DeviceRequest, Problem> {
+    pub fn device(&self, ranks: &Communicator, launcher: &Launcher) -> Result<DeviceRequest, Problem> {
         Ok(DeviceRequest {
             choice: self.device.0[0],
             threads: self.threads,
-            protection: self.tolerance.protection()?,
+            protection: self.tolerance.protection(launcher)?,
             checkpoints: self.tolerance.checkpoints()?,
             cluster: Cluster { ranks: ranks.clone(), more_devices: self.device.0[1..].to_vec(), ..Cluster::default() },
         })

@@ -2,13 +2,13 @@
 
 use std::num::NonZeroU64;
 use std::path::{Path, PathBuf};
-use std::process::ExitCode;
 
-use blastema::{Cluster, DeviceRequest, Error, Event, Headless, Options, Output, Outputs, Problem, Sweep};
 use clap::{Args, Parser};
 
-use crate::cluster::as_rank;
-use crate::console::{Console, say};
+use super::DONE;
+use super::cluster::as_rank;
+use super::console::{Console, say};
+use crate::{Cluster, DeviceRequest, Error, Event, Headless, Options, Output, Outputs, Problem, Sweep};
 
 #[derive(Args)]
 #[command(next_help_heading = "Sweeps")]
@@ -69,17 +69,7 @@ pub struct HeadlessCall {
 }
 
 impl HeadlessCall {
-    /// If the command line is one. As in Flint, a wrong call ends with status 1.
-    pub fn of_arguments() -> Option<Self> {
-        let mut arguments = std::env::args_os().skip(1).peekable();
-        arguments.peek().filter(|&first| first == "-headless" || first == "--headless")?;
-        Some(Self::try_parse_from(arguments).unwrap_or_else(|error| {
-            let _ = error.print();
-            std::process::exit(error.use_stderr().into())
-        }))
-    }
-
-    pub fn execute(self) -> Result<ExitCode, Error> {
+    pub fn execute(self) -> Result<u8, Error> {
         let Self { model, output, granularity, columns, errors } = self;
         let same =
             |a: &Path, b: &Path| a == b || a.canonicalize().is_ok_and(|a| b.canonicalize().is_ok_and(|b| a == b));
@@ -97,7 +87,7 @@ impl HeadlessCall {
                     say(format_args!("warning: {problem}"));
                 }
             };
-            headless.run(DeviceRequest { cluster, ..DeviceRequest::default() }, &mut warn).map(|_| ExitCode::SUCCESS)
+            headless.run(DeviceRequest { cluster, ..DeviceRequest::default() }, &mut warn).map(|_| DONE)
         });
         let message = result.as_ref().err().map_or(String::new(), |error| format!("{error}\n"));
         let noted = errors.filter(|_| leads).map_or(Ok(()), |path| {
@@ -105,6 +95,6 @@ impl HeadlessCall {
                 .map_err(|error| Problem::new(format!("cannot write `{}`: {error}", path.display())))
         });
         result?;
-        Ok(noted.map(|()| ExitCode::SUCCESS)?)
+        Ok(noted.map(|()| DONE)?)
     }
 }

@@ -3,8 +3,9 @@
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
 
-use blastema::{DeviceChoice, DeviceRequest, Event, Output, Outputs, Problems};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+
+use crate::{DeviceChoice, DeviceRequest, Event, Output, Outputs, Problems};
 
 /// Unlike `eprintln!`, it carries on when standard error is closed.
 pub fn say(message: impl Display) {

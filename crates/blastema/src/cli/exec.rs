@@ -1,13 +1,13 @@
 //! The options of `blastema exec`.
 
 use std::ffi::OsString;
-use std::process::ExitCode;
 
-use blastema::Problem;
 use blastema_virtual::Mode;
 use clap::{Args, CommandFactory, ValueEnum, error::ErrorKind};
 
-use super::{Servers, Tolerance, servers};
+use super::remote::{Servers, Tolerance, servers};
+use super::{Launcher, WRONG_CALL, answer};
+use crate::Problem;
 
 #[derive(Args)]
 #[command(mut_arg("checkpoint", |option| option.hide(true)), mut_arg("resume", |option| option.hide(true)))]
@@ -48,11 +48,12 @@ fn from_environment(variable: &str) -> Result<Option<Servers>, Problem> {
 }
 
 impl Program {
-    pub fn run(self) -> Result<ExitCode, Problem> {
+    pub fn run(self, launcher: &Launcher) -> Result<u8, Problem> {
         let Self { mode, verbose, mut tolerance, command } = self;
         if tolerance.checkpoint.is_some() {
             let problem = "--checkpoint is not for exec, which cannot save a program's own process";
-            crate::arguments::Command::command().error(ErrorKind::ArgumentConflict, problem).exit();
+            let reply = super::arguments::Command::command().error(ErrorKind::ArgumentConflict, problem);
+            return Ok(answer(&reply, WRONG_CALL));
         }
         if tolerance.servers.is_none() {
             tolerance.servers = from_environment("DSCUDA_SERVER")?;
@@ -61,12 +62,12 @@ impl Program {
             tolerance.spare_servers = from_environment("DSCUDA_SERVER_SPARE")?;
         }
         tolerance.spares.get_or_insert(0);
-        let protection = tolerance.protection()?.expect("a number of spares asks for workers");
+        let protection = tolerance.protection(launcher)?.expect("a number of spares asks for workers");
         let mode = match mode {
             ModeName::Strict => Mode::Strict,
             ModeName::Outputs => Mode::Outputs,
             ModeName::Failover => Mode::Failover,
         };
-        protection.exec(&command[0], &command[1..], mode, verbose).map(ExitCode::from)
+        protection.exec(&command[0], &command[1..], mode, verbose)
     }
 }

@@ -1,7 +1,5 @@
 //! The options and commands for workers, servers and fault tolerance.
 
-pub mod exec;
-
 use std::convert::Infallible;
 use std::io::{self, IsTerminal};
 use std::net::{IpAddr, SocketAddr};
@@ -10,15 +8,16 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use blastema::{Checkpoints, DeviceChoice, Problem, Protection, TestFault, credentials_folder};
 use blastema_remote::{DEFAULT_PORT, Log, Server, ServerCredentials, ServerOptions, WorkerCommand, credentials};
 use blastema_virtual::{Endpoint, MAX_REDUNDANCY};
 use clap::{Args, value_parser};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::flag;
 
-use crate::arguments::thread_count;
-use crate::console::say;
+use super::Launcher;
+use super::arguments::thread_count;
+use super::console::say;
+use crate::{Checkpoints, DeviceChoice, Problem, Protection, TestFault, credentials_folder};
 
 #[derive(Args)]
 #[command(next_help_heading = "Fault tolerance")]
@@ -28,13 +27,13 @@ pub struct Tolerance {
     redundancy: Option<u8>,
     /// Keep at least N spare workers ready to take over
     #[arg(long, value_name = "N", value_parser = value_parser!(u8).range(..=64))]
-    spares: Option<u8>,
+    pub spares: Option<u8>,
     /// Where the workers run, such as "node1:0,node2:0" or "local/gpu,local/cpu" [default: child processes]
     #[arg(long, value_name = "LIST", value_parser = servers)]
-    servers: Option<Servers>,
+    pub servers: Option<Servers>,
     /// Where spares run, such as "node3 local/cpu"
     #[arg(long, value_name = "LIST", value_parser = servers)]
-    spare_servers: Option<Servers>,
+    pub spare_servers: Option<Servers>,
     /// When no spare is left, look for a server on the local network
     #[arg(long)]
     discover: bool,
@@ -46,7 +45,7 @@ pub struct Tolerance {
     credentials: Option<PathBuf>,
     /// A folder for checkpoints that outlast the process; Ctrl-C then saves one before it ends the run
     #[arg(long, value_name = "DIR")]
-    checkpoint: Option<PathBuf>,
+    pub checkpoint: Option<PathBuf>,
     /// Continue from the folder's last checkpoint, or start afresh if it has none yet
     #[arg(long, requires = "checkpoint")]
     resume: bool,
@@ -59,9 +58,9 @@ pub struct Tolerance {
 }
 
 #[derive(Clone)]
-struct Servers(Vec<Vec<Endpoint>>);
+pub struct Servers(Vec<Vec<Endpoint>>);
 
-fn servers(list: &str) -> Result<Servers, Problem> {
+pub fn servers(list: &str) -> Result<Servers, Problem> {
     let groups = Endpoint::parse_groups(list).map_err(Problem::new)?;
     groups.iter().flatten().flat_map(|endpoint| &endpoint.device).try_for_each(|name| device(name).map(drop))?;
     Ok(Servers(groups))
@@ -85,7 +84,7 @@ impl Tolerance {
     }
 
     /// `None` for a run in this process.
-    pub fn protection(&self) -> Result<Option<Protection>, Problem> {
+    pub fn protection(&self, launcher: &Launcher) -> Result<Option<Protection>, Problem> {
         let has_counts = self.redundancy.is_some() || self.spares.is_some();
         let has_places = self.servers.is_some() || self.spare_servers.is_some() || self.discover;
         if !has_counts && !has_places && self.inject.is_empty() {
@@ -110,17 +109,15 @@ impl Tolerance {
             checkpoint_every: self.checkpoint_every.filter(|_| self.checkpoint.is_none()),
             allow_degraded: self.allow_degraded,
             faults: self.inject.clone(),
-            worker: worker_command()?,
+            worker: worker_command(launcher),
             log: log(),
         }))
     }
 }
 
-fn worker_command() -> Result<WorkerCommand, Problem> {
-    let program = std::env::current_exe();
-    let program =
-        program.map_err(|error| Problem::new(format!("cannot find this program to start workers: {error}")))?;
-    Ok(WorkerCommand { program, arguments: vec!["worker".into()] })
+fn worker_command(launcher: &Launcher) -> WorkerCommand {
+    let arguments = launcher.arguments.iter().cloned().chain(["worker".into()]).collect();
+    WorkerCommand { program: launcher.program.clone(), arguments }
 }
 
 fn log() -> Log {
@@ -170,7 +167,7 @@ fn address(text: &str) -> Result<SocketAddr, &'static str> {
 }
 
 impl Serving {
-    pub fn serve(self) -> Result<Infallible, Problem> {
+    pub fn serve(self, launcher: &Launcher) -> Result<Infallible, Problem> {
         let folder = self.credentials.clone().map_or_else(credentials_folder, Ok)?;
         // Clients on this machine will find them in the same place. Those on others need a copy made beforehand.
         if self.credentials.is_none() && self.listen.ip().is_loopback() && !folder.exists() {
@@ -186,7 +183,7 @@ impl Serving {
             idle_limit: Duration::from_secs(self.idle_timeout.into()),
             allow_injection: self.allow_injection,
             announce: self.announce,
-            ..ServerOptions::new(credentials, worker_command()?, log())
+            ..ServerOptions::new(credentials, worker_command(launcher), log())
         };
         let cannot_listen = |error| Problem::new(format!("cannot serve at {}: {error}", self.listen));
         let server = Server::bind(options).map_err(cannot_listen)?;
