@@ -2,18 +2,22 @@
 
 mod arguments;
 mod cluster;
+mod completions;
 mod console;
 mod exec;
 mod flint;
+mod new;
 mod remote;
+mod schema;
+mod slips;
 
 use std::ffi::OsString;
 use std::io::{self, ErrorKind, Write};
 use std::path::PathBuf;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 
-use crate::{Error, Job, Output, Outputs, Purpose, STACK_BYTES, Simulations, Stage};
+use crate::{Error, Job, Output, Outputs, Purpose, STACK_BYTES, Simulations, Stage, Survey};
 use arguments::{Command, Input};
 use cluster::as_rank;
 use console::{Console, printable, report, say};
@@ -70,8 +74,10 @@ fn call(arguments: &[OsString], launcher: &Launcher) -> Result<u8, Error> {
             .map_or_else(|reply| Ok(answer(&reply, FAILED)), HeadlessCall::execute);
     }
     let line = std::iter::once("blastema".as_ref()).chain(arguments.iter().map(OsString::as_os_str));
-    Command::try_parse_from(line)
-        .map_or_else(|reply| Ok(answer(&reply, WRONG_CALL)), |command| execute(command, launcher))
+    match Command::try_parse_from(line) {
+        Ok(command) => execute(command, launcher),
+        Err(reply) => Ok(answer(&slips::suggest_command(reply, arguments), WRONG_CALL)),
+    }
 }
 
 /// Prints the help, the version or what is wrong with the call.
@@ -85,6 +91,7 @@ fn execute(command: Command, launcher: &Launcher) -> Result<u8, Error> {
         Command::Run { input, run, sharing, tables, sweeping } => as_rank(|ranks| {
             let (mut device, outputs) =
                 (run.device(ranks, launcher)?, Outputs { timelines: sharing.trace.clone(), ..tables.outputs(&run) });
+            slips::before_run(&input.file, &outputs, ranks.leads())?;
             sharing.apply_to(&mut device.cluster);
             if let Some(sweep) = sweeping.of(&input.file, input.options()) {
                 outputs.refuse_extras("a sweep")?;
@@ -100,25 +107,32 @@ fn execute(command: Command, launcher: &Launcher) -> Result<u8, Error> {
             Ok(status(summary.failed_cells))
         }),
         Command::Remd { file, run } => as_rank(|ranks| {
+            slips::before_remd(&file)?;
             let (device, outputs) = (run.device(ranks, launcher)?, run.outputs());
             let mut console = Console::for_run(&device, &outputs);
             crate::remd_to_files(&file, device, &outputs, &mut |event| console.show(event))?;
             Ok(DONE)
         }),
         Command::Plot(plot) => {
+            slips::before_plot(&plot.result)?;
             report("warning", &plot.draw()?);
             Ok(DONE)
         }
         Command::Convert { input, output, no_units } => {
-            let output = output.filter(|path| path.as_os_str() != "-").map_or(Output::Standard, Output::File);
+            let output = output.as_deref().map_or(Output::Standard, arguments::output);
             crate::convert(&input, &output, !no_units).map(|()| DONE)
         }
         Command::Check { input } => inspect(&input, None),
         Command::Emit { input, stage, ranks } => inspect(&input, Some((stage, ranks.get()))),
-        Command::Project(projecting) => print(&projecting.project()?),
+        Command::Project(projecting) => print(&as_json(&projecting.project()?)),
         Command::Exec(program) => Ok(program.run(launcher)?),
         Command::Serve(serving) => match serving.serve(launcher)? {},
         Command::Credentials { folder } => Ok(remote::make_credentials(folder).map(|()| DONE)?),
+        Command::New(starting) => print(&starting.write()?),
+        Command::Devices { json: false } => print(&Survey::take().to_string()),
+        Command::Devices { json: true } => print(&as_json(&Survey::take())),
+        Command::Schema { kind } => print(kind.text()),
+        Command::Completions { shell } => print(&completions::script(shell, &Command::command())),
         Command::Worker => Err(crate::run_worker().into()),
     }
 }
@@ -139,6 +153,10 @@ fn inspect(input: &Input, emit: Option<(Stage, usize)>) -> Result<u8, Error> {
     let job = Job::load(&input.file, input.options(), Purpose::Inspection)?;
     report("warning", &job.study().warnings);
     print(&emit.map_or_else(|| Ok(job.to_string()), |(stage, ranks)| job.emit(stage, ranks))?)
+}
+
+fn as_json(value: &impl serde::Serialize) -> String {
+    serde_json::to_string_pretty(value).expect("plain data") + "\n"
 }
 
 fn print(text: &str) -> Result<u8, Error> {

@@ -15,12 +15,15 @@ use blastema_virtual::Monitor;
 use crate::estimate::{Work, statements};
 use crate::{Checkpoints, Cluster, Error, Job, Protection};
 
+/// A kind of device, as `--device` names it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum DeviceChoice {
     /// Whichever is there and is expected to finish first.
     #[default]
     Auto,
+    /// Needs no compiler, and starts at once.
     Interpreter,
+    /// Vectorised C, which needs a C compiler.
     Cpu,
     /// By CUDA's number.
     Gpu(usize),
@@ -58,12 +61,15 @@ impl std::fmt::Display for DeviceChoice {
 /// Where to run. It never changes the result.
 #[derive(Clone, Debug, Default)]
 pub struct DeviceRequest {
+    /// The device; with several ranks, the first one's.
     pub choice: DeviceChoice,
     /// All cores if absent.
     pub threads: Option<NonZeroUsize>,
     /// If present, the run computes in worker processes.
     pub protection: Option<Protection>,
+    /// If present, the run saves its state in a folder, from which it can resume.
     pub checkpoints: Option<Checkpoints>,
+    /// The other ranks, if the run is shared.
     pub cluster: Cluster,
 }
 

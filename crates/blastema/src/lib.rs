@@ -47,6 +47,7 @@ mod serving;
 mod sharing;
 mod stepping;
 mod summary;
+mod survey;
 
 pub use blastema_cluster::Communicator;
 pub use blastema_diagnostics::{Problem, Problems};
@@ -73,6 +74,7 @@ pub use sedml::{Simulations, SimulationsSummary};
 pub use serving::{credentials_folder, run_worker};
 pub use sharing::Exchanged;
 pub use summary::{Faults, Spread, Summary};
+pub use survey::{Finding, Survey};
 
 /// Enough for the deepest expressions that the readers accept.
 pub const STACK_BYTES: usize = 256 << 20;

@@ -11,6 +11,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use sha2::{Digest, Sha256};
+use tempfile::NamedTempFile;
 
 /// The version of the entry format. It names the folder and is part of every key.
 const FORMAT: &str = "code-v1";
@@ -74,6 +75,11 @@ impl Cache {
         Self { limit: bytes, ..self }
     }
 
+    /// Where a new entry would go, if anywhere. The folder is created.
+    pub fn writable_folder(&self) -> Option<PathBuf> {
+        self.folders.iter().find(|folder| unfinished_entry(folder).is_ok()).cloned()
+    }
+
     /// Whether an intact entry exists.
     pub fn contains(&self, key: &Key) -> bool {
         self.get(key).is_some()
@@ -120,13 +126,17 @@ fn read_entry(folder: &Path, key: &Key) -> Option<Vec<u8>> {
     (checksum == key.checksum(&contents)).then_some(contents)
 }
 
-/// There is no `fsync`: the checksum catches what a power cut leaves.
-fn write_entry(folder: &Path, key: &Key, contents: &[u8]) -> io::Result<()> {
+fn unfinished_entry(folder: &Path) -> io::Result<NamedTempFile> {
     fs::DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
     if !is_private_folder(folder) {
         return Err(io::ErrorKind::PermissionDenied.into());
     }
-    let mut file = tempfile::Builder::new().prefix(UNFINISHED_PREFIX).tempfile_in(folder)?;
+    tempfile::Builder::new().prefix(UNFINISHED_PREFIX).tempfile_in(folder)
+}
+
+/// There is no `fsync`: the checksum catches what a power cut leaves.
+fn write_entry(folder: &Path, key: &Key, contents: &[u8]) -> io::Result<()> {
+    let mut file = unfinished_entry(folder)?;
     file.write_all(&key.checksum(contents))?;
     file.write_all(contents)?;
     file.persist(folder.join(key.file_name()))?;
@@ -230,7 +240,9 @@ mod tests {
         let mut cache = Cache::at(root.path().join("file"));
         assert_eq!(fetch(&cache, "a", b"first"), b"first");
         assert!(!cache.contains(&key("a")));
+        assert_eq!(cache.writable_folder(), None);
         cache.folders.push(root.path().join("fallback"));
+        assert_eq!(cache.writable_folder(), Some(root.path().join("fallback")));
         assert_eq!(fetch(&cache, "a", b"second"), b"second");
         assert_eq!(fetch(&cache, "a", b"third"), b"second");
     }

@@ -30,6 +30,21 @@ const CLANG_FLAGS: &[&str] = if cfg!(target_arch = "x86_64") { &["-O1", "-mstack
 const PROBE: &str = "#ifdef __clang__\nconst u64 is_clang = 1;\n#else\nconst u64 is_clang = 0;\n#endif\n";
 const REPORTED_LINES: usize = 12;
 
+const HOW_TO_INSTALL: &str = if cfg!(target_os = "macos") {
+    "Run `xcode-select --install`"
+} else {
+    "Install GCC or Clang (`apt install gcc`, `dnf install gcc` or `module load gcc`)"
+};
+
+/// The command of the compiler that a [`crate::Cpu`] would use here.
+pub fn find_compiler() -> Result<String> {
+    let named = std::env::var("CC").ok().filter(|name| !name.trim().is_empty());
+    let toolchain = Toolchain::find(named.as_deref(), InstructionSet::from_environment()?, &Cache::from_environment())?;
+    let mut command = toolchain.command;
+    command[0] = locate(&command[0]).map_or(command[0].clone(), |path| path.display().to_string());
+    Ok(command.join(" "))
+}
+
 pub struct Toolchain {
     pub instruction_set: InstructionSet,
     /// The program and its own arguments.
@@ -51,7 +66,7 @@ impl Toolchain {
             }
         }
         Err(DeviceError::Unavailable(format!(
-            "the CPU device needs a working C compiler ({}). Install GCC or Clang, name one in CC, or use the \
+            "the CPU device needs a working C compiler ({}). {HOW_TO_INSTALL}, name one in CC, or use the \
              interpreter, which needs none",
             problems.join("; ")
         )))

@@ -9,6 +9,7 @@ mod driver;
 #[cfg(feature = "emulation")]
 mod emulation;
 mod gpu;
+mod inventory;
 mod nvrtc;
 mod shape;
 mod source;
@@ -20,6 +21,7 @@ use blastema_kernel::Kernel;
 #[cfg(feature = "emulation")]
 pub use emulation::Estimate;
 pub use gpu::Gpu;
+pub use inventory::Inventory;
 use nvrtc::Nvrtc;
 use shape::Tuning;
 use source::{Code, Module};

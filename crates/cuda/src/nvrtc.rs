@@ -34,6 +34,8 @@ type GetBytes = unsafe extern "C" fn(Program, *mut u8) -> c_int;
 pub(crate) struct Nvrtc {
     /// Never closed, since it leaves handlers behind for the end of each thread.
     library: &'static Library,
+    /// A bare name if the loader found it.
+    path: PathBuf,
     version: (i32, i32),
     /// `sm_N`, or `compute_N` when the GPU is newer than the compiler and the driver must finish the job.
     target: String,
@@ -69,7 +71,8 @@ impl Nvrtc {
     fn open(path: &Path, architecture: u32, driver_major: Option<i32>) -> std::result::Result<Self, String> {
         // SAFETY: the file is NVIDIA's library, or one that the user has named as such.
         let library = unsafe { Library::new(path) }.map_err(describe)?;
-        let mut nvrtc = Self { library: Box::leak(Box::new(library)), version: (0, 0), target: String::new() };
+        let library = Box::leak(Box::new(library));
+        let mut nvrtc = Self { library, path: path.into(), version: (0, 0), target: String::new() };
         let (major, minor, architectures) = nvrtc.abilities().map_err(describe)?;
         if (major, minor) < OLDEST_CUDA {
             return Err(format!("version {major}.{minor} is older than {}.{}", OLDEST_CUDA.0, OLDEST_CUDA.1));
@@ -150,6 +153,12 @@ impl Nvrtc {
             self.library.get::<Destroy>("nvrtcDestroyProgram")?(&mut program);
             Ok(outcome)
         }
+    }
+}
+
+impl std::fmt::Display for Nvrtc {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(f, "{}.{} ({})", self.version.0, self.version.1, self.path.display())
     }
 }
 

@@ -4,11 +4,16 @@ use std::num::{NonZeroU64, NonZeroUsize};
 use std::path::PathBuf;
 
 use clap::{Args, Parser};
+use clap_complete::Shell;
 
 use super::Launcher;
-use super::cluster::{Devices, Sharing};
+use super::cluster::{Devices, Projecting, Sharing};
+use super::completions::Offering;
+use super::exec::Program;
 use super::flint::Sweeping;
+use super::new::Starting;
 use super::remote::{Serving, Tolerance};
+use super::schema::Schema;
 use crate::{
     Amount, Cluster, Communicator, DeviceRequest, Equation, Given, Interval, Method, Options, Output, Outputs,
     Precision, Problem, Record, Stage, method_named, precision_named,
@@ -16,25 +21,37 @@ use crate::{
 
 /// Runs physiological models on CPU vectors and GPUs, with the same bits on every device.
 #[derive(Parser)]
-#[command(name = "blastema", version)]
-#[command(after_help = "`blastema -headless MODEL OUT.isd` runs a model as Flint does.\n\n\
-    Exit status: 0 done; 1 the input or the run failed; 2 a wrong call; 3 some cells failed.")]
+#[command(name = "blastema", version, after_help = OVERVIEW)]
 pub enum Command {
+    /// Write a working example to start from
+    New(Starting),
     /// Run a model or an experiment
+    #[command(after_help = RUN_EXAMPLES)]
     Run {
         #[command(flatten)]
         input: Box<Input>,
+        #[command(flatten)]
+        tables: Tables,
         #[command(flatten)]
         run: Execution,
         #[command(flatten)]
         sharing: Sharing,
         #[command(flatten)]
-        tables: Tables,
-        #[command(flatten)]
         sweeping: Sweeping,
     },
     /// Draw a result as PNG, SVG or GIF
     Plot(Box<crate::Plot>),
+    /// Load and compile only: report every problem, or the model's size, variables and units
+    Check {
+        #[command(flatten)]
+        input: Input,
+    },
+    /// Say which devices this machine has, and how to get what is missing
+    Devices {
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
     /// Convert traces or measures between CSV, Parquet, Zarr, VTK and ISD
     Convert {
         /// A result in any of those formats
@@ -45,24 +62,6 @@ pub enum Command {
         #[arg(long)]
         no_units: bool,
     },
-    /// Load and compile only: report every problem, or the model's size, variables and units
-    Check {
-        #[command(flatten)]
-        input: Input,
-    },
-    /// Print a stage of the compiler; the text may change in any release
-    Emit {
-        #[command(flatten)]
-        input: Input,
-        /// What to print
-        #[arg(value_enum, default_value = "kernels")]
-        stage: Stage,
-        /// For the partition
-        #[arg(long, value_name = "N", default_value = "2", value_parser = thread_count)]
-        ranks: NonZeroUsize,
-    },
-    /// Estimate a run's speed on a cluster, by timing one rank's share on one device
-    Project(super::cluster::Projecting),
     /// Run replica-exchange molecular dynamics
     Remd {
         /// The run file (.toml)
@@ -71,7 +70,7 @@ pub enum Command {
         run: Execution,
     },
     /// Run a CUDA program on virtual GPUs, which compare results and survive lost workers
-    Exec(super::exec::Program),
+    Exec(Program),
     /// Offer this machine's devices to runs with --servers
     Serve(Serving),
     /// Make the token and certificates that servers and their clients share
@@ -80,10 +79,47 @@ pub enum Command {
         #[arg(value_name = "DIR")]
         folder: Option<PathBuf>,
     },
+    /// Estimate a run's speed on a cluster, by timing one rank's share on one device
+    Project(Projecting),
+    /// Print a stage of the compiler; the text may change in any release
+    Emit {
+        #[command(flatten)]
+        input: Input,
+        /// What to print
+        #[arg(value_enum, default_value = "kernels")]
+        stage: Stage,
+        /// The number of ranks, for the stage `partition`
+        #[arg(long, value_name = "N", default_value = "2", value_parser = thread_count)]
+        ranks: NonZeroUsize,
+    },
+    /// Print a JSON Schema, with which an editor completes and checks TOML files
+    Schema {
+        /// Which files it is for
+        #[arg(value_enum, default_value = "experiment")]
+        kind: Schema,
+    },
+    /// Print a script that makes a shell complete this command
+    #[command(after_help = "To try it in bash:\n  source <(blastema completions bash)")]
+    Completions {
+        /// Which shell it is for
+        shell: Shell,
+    },
     /// What a run or a server starts
     #[command(hide = true)]
     Worker,
 }
+
+const OVERVIEW: &str = "\
+To begin, `blastema new` writes an example and says how to run it.
+`blastema -headless MODEL OUT.isd` runs a model as Flint does.
+
+Exit status: 0 done; 1 the input or the run failed; 2 a wrong call; 3 some cells failed.";
+
+const RUN_EXAMPLES: &str = "\
+Examples:
+  blastema run model.cellml --length \"1 s\" --record membrane.V -o beat.csv
+  blastema run study.toml --measures measures.csv --report study.html
+  blastema run study.toml -o wave.zarr --device gpu --checkpoint saved --resume";
 
 #[derive(Args)]
 pub struct Input {
@@ -95,8 +131,8 @@ pub struct Input {
     /// The fixed time step
     #[arg(long, value_name = "H", allow_negative_numbers = true)]
     step: Option<Amount>,
-    /// adaptive (the default for uncoupled cells), euler, rk4 or rush-larsen
-    #[arg(long, value_name = "M", value_parser = method_named)]
+    /// How to step [default: the model's own, else adaptive, or rush-larsen for coupled cells]
+    #[arg(long, value_name = "M", value_parser = Offering(Method::ALL.map(Method::name), method_named))]
     method: Option<Method>,
     /// The relative tolerance of the adaptive method [default: 1e-7]
     #[arg(long, value_name = "R", allow_negative_numbers = true)]
@@ -108,7 +144,8 @@ pub struct Input {
     #[arg(long)]
     tables: bool,
     /// f64, or f32 to compute rates in single precision: faster, and approximate [default: f64]
-    #[arg(long, value_name = "P", value_parser = precision_named)]
+    #[arg(long, value_name = "P", hide_possible_values = true)]
+    #[arg(value_parser = Offering(Precision::ALL.map(Precision::name), precision_named))]
     precision: Option<Precision>,
     /// Write a row at time 0 and then at this interval [default: every --step, or 1000 rows]
     #[arg(long, value_name = "T", allow_negative_numbers = true)]
@@ -128,15 +165,17 @@ pub struct Input {
 }
 
 #[derive(Args)]
+#[command(next_help_heading = "Output")]
 pub struct Execution {
-    /// auto, interpreter, cpu, gpu or gpu:N, or a list such as gpu:0,1 to share the run among them; all give the same bits
-    #[arg(long, value_name = "D", default_value = "auto")]
+    /// auto, interpreter, cpu, gpu or gpu:N, or a list such as gpu:0,1 to share the run; see `blastema devices`
+    #[arg(long, value_name = "D", default_value = "auto", hide_possible_values = true, help_heading = "Device")]
+    #[arg(value_parser = Offering(["auto", "interpreter", "cpu", "gpu"], str::parse::<Devices>))]
     device: Devices,
     /// Threads on the CPU [default: all cores]
-    #[arg(long, value_name = "N", value_parser = thread_count)]
+    #[arg(long, value_name = "N", value_parser = thread_count, help_heading = "Device")]
     threads: Option<NonZeroUsize>,
-    /// The .csv, .parquet, .zarr, .pvd or .isd file for the traces, or - [default: standard output, unless there is a --summary]
-    #[arg(short, long, value_name = "FILE")]
+    /// The traces, as .csv, .parquet, .zarr, .pvd or .isd, or - [default: standard output, if no other output is named]
+    #[arg(short, long, value_name = "FILE", display_order = 0)]
     output: Option<PathBuf>,
     /// A JSON file for the device, times, digest and final values, or -
     #[arg(long, value_name = "FILE")]
@@ -146,14 +185,15 @@ pub struct Execution {
 }
 
 #[derive(Args)]
+#[command(next_help_heading = "Output")]
 pub struct Tables {
-    /// A file, in any format of -o, with a row of the experiment's measures for each cell, or -; traces are then written only with -o
+    /// The experiment's measures, a row for each cell, in any format of -o
     #[arg(long, value_name = "FILE")]
     measures: Option<PathBuf>,
-    /// A CSV file for the final state, which an experiment can name as `initial`, or -; traces likewise
+    /// A CSV file for the final state, which an experiment can name as `initial`, or -
     #[arg(long, value_name = "FILE")]
     save_state: Option<PathBuf>,
-    /// An HTML page with the run's pictures, measures and settings; traces likewise
+    /// An HTML page with the run's pictures, measures and settings
     #[arg(long, value_name = "FILE")]
     report: Option<PathBuf>,
 }
@@ -169,7 +209,7 @@ impl Tables {
     }
 }
 
-fn output(path: &std::path::Path) -> Output {
+pub fn output(path: &std::path::Path) -> Output {
     if path.as_os_str() == "-" { Output::Standard } else { Output::File(path.into()) }
 }
 

@@ -11,7 +11,7 @@ use super::DONE;
 use super::arguments::{Input, thread_count};
 use crate::{
     Cluster, Communicator, DeviceChoice, DeviceRequest, Error, ExchangeMethod, ImaginedCluster, Job, Network, Problem,
-    Purpose,
+    Projection, Purpose,
 };
 
 /// Each is a thread, with a channel to every other.
@@ -103,16 +103,14 @@ fn number_from(least: f64, text: &str) -> Result<f64, String> {
 }
 
 impl Projecting {
-    /// As JSON.
-    pub fn project(self) -> Result<String, Error> {
+    pub fn project(self) -> Result<Projection, Error> {
         let job = Job::load(&self.input.file, self.input.options(), Purpose::Summary)?;
         let network =
             Network { latency: Duration::from_secs_f64(self.latency * 1e-6), bytes_per_second: self.bandwidth * 1e9 };
         let imagined = ImaginedCluster { ranks: self.ranks.into(), network, methods: self.exchange };
         let cluster = Cluster { halo_steps: self.halo, ..Cluster::default() };
         let device = DeviceRequest { choice: self.device, threads: self.threads, cluster, ..DeviceRequest::default() };
-        let projection = job.project(&device, &imagined, self.steps.get())?;
-        Ok(serde_json::to_string_pretty(&projection).expect("plain data") + "\n")
+        job.project(&device, &imagined, self.steps.get())
     }
 }
 

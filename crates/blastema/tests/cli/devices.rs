@@ -34,3 +34,27 @@ fn the_cpu_gives_the_interpreters_bits() {
     };
     assert_eq!(run("cpu --threads 3"), run("interpreter"));
 }
+
+#[test]
+fn the_survey_lists_the_devices_that_run() {
+    let folder = Folder::with(RAMP);
+    let survey: serde_json::Value = serde_json::from_str(&folder.call("devices --json").exits(0).stdout).unwrap();
+    let devices: Vec<_> = survey["devices"].as_array().unwrap().iter().map(|name| name.as_str().unwrap()).collect();
+    assert_eq!(devices[..2], ["interpreter", "cpu"]);
+    for device in ["interpreter", "cpu", "gpu:0"] {
+        folder.call(&format!("run e.toml --device {device}")).exits(if devices.contains(&device) { 0 } else { 1 });
+    }
+    assert!(std::path::Path::new(survey["cache"]["detail"].as_str().unwrap()).starts_with(folder.path("cache")));
+    assert_eq!(survey["mpi"]["usable"], cfg!(feature = "mpi"));
+}
+
+#[test]
+fn the_survey_says_how_to_get_what_is_missing() {
+    let folder = Folder::new();
+    let table = Outcome::of(folder.command("devices").env("CC", "no-such-cc").env("BLASTEMA_NVRTC", "/no/such/file"));
+    let table = table.exits(0).stdout;
+    let row = |name| table.lines().find_map(|line| line.strip_prefix(name)).unwrap().trim_start();
+    assert!(row("C compiler").starts_with("no ") && row("C compiler").contains("name one in CC"), "{table}");
+    assert!(row("NVRTC").starts_with("no ") && row("NVRTC").contains("pip install"), "{table}");
+    assert!(table.contains("takes auto, interpreter;"), "{table}");
+}

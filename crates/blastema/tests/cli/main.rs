@@ -2,6 +2,7 @@
 
 mod adaptive;
 mod adaptive_populations;
+mod beginning;
 mod checkpoints;
 mod devices;
 mod examples;
