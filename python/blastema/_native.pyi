@@ -1,0 +1,3 @@
+VERSION: str
+
+def command(arguments: list[str], launcher: tuple[str, list[str]]) -> int: ...
