@@ -54,13 +54,8 @@ impl Cell {
         *self != Self::rectangular(self.sides())
     }
 
-    /// The image in the brick.
+    /// The image in the brick, rounded as kernels round it: an atom on a face must come out on the same side for both.
     pub fn wrap(&self, position: Vector) -> Vector {
-        self.reduce(position, f64::floor)
-    }
-
-    /// The same, rounded as kernels round it. An atom on a face must come out on the same side for both.
-    pub(crate) fn wrap_as_kernels_do(&self, position: Vector) -> Vector {
         (0..3).rev().fold(position, |vector, edge| {
             let count = (vector[edge] * (1.0 / self.edges[edge][edge])).floor();
             from_fn(|axis| count.mul_add(-self.edges[edge][axis], vector[axis]))
@@ -74,12 +69,8 @@ impl Cell {
     }
 
     pub fn nearest_image(&self, separation: Vector) -> Vector {
-        self.reduce(separation, f64::round_ties_even)
-    }
-
-    fn reduce(&self, vector: Vector, whole: fn(f64) -> f64) -> Vector {
-        (0..3).rev().fold(vector, |vector, edge| {
-            let count = whole(vector[edge] / self.edges[edge][edge]);
+        (0..3).rev().fold(separation, |vector, edge| {
+            let count = (vector[edge] / self.edges[edge][edge]).round_ties_even();
             from_fn(|axis| vector[axis] - count * self.edges[edge][axis])
         })
     }

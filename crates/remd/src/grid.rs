@@ -102,7 +102,7 @@ impl Grid {
     pub fn sort(&self, positions: &[Vector]) -> Vec<(u64, u64, i32)> {
         let (resolution, divisions) = (self.resolution(), self.divisions());
         let locate = |(&position, atom)| {
-            let wrapped = self.frame.wrap_as_kernels_do(position);
+            let wrapped = self.frame.wrap(position);
             let [x, y, z] = from_fn(|axis| (wrapped[axis] * resolution[axis]).min(divisions[axis] - 1.0) as u64);
             ((x * self.shape[1] + y) * self.shape[2] + (z >> LEVEL_BITS), z % (1 << LEVEL_BITS), atom)
         };

@@ -1,24 +1,19 @@
 //! The course of a run: its start, batches of steps with their exchanges, and quenches.
 
+mod failure;
+mod sequences;
+
 use blastema_cluster::Communicator;
 use blastema_device::hash::{HashRange, Hasher};
 use blastema_device::{Device, Place, Portion, Queue, Span};
-use blastema_diagnostics::{Location, Problem};
 use serde::{Deserialize, Serialize};
 
-use crate::cell::{Vector, distance_squared};
-use crate::kernels::{CLOSE, Cause, OPEN, STEP_MASK, STEP_SHIFT, Stage, Sums};
-use crate::layout::{Buffer, MOST_ON_CHIP, OBSERVABLES, Observable};
+use crate::cell::Vector;
+use crate::kernels::{STEP_MASK, Stage, Sums};
+use crate::layout::{Buffer, OBSERVABLES, Observable};
 use crate::machine::{Machine, Result};
 use crate::report::{Minimum, Tallies, add_histograms};
 use crate::setup::Setup;
-
-const MOST_STEPS_PER_LAUNCH: u64 = 1024;
-/// How often the minimiser asks whether all replicas have converged. It changes no result.
-const ITERATIONS_PER_CHECK: u64 = 25;
-/// A run that fails so soon, with atoms that started so close in units of their size, is put down to the start.
-const EARLY_STEPS: u64 = 100;
-const OVERLAP: f64 = 0.75;
 
 /// What some steps gave, from the end of the equilibration on.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -231,111 +226,5 @@ impl<'a> Simulation<'a> {
             None => Ok(result),
             Some(code) => Err(self.explain(code, first)?.into()),
         }
-    }
-
-    fn explain(&self, code: i64, first_step: u64) -> Result<Problem> {
-        let (setup, layout) = (self.machine.setup, &self.machine.layout);
-        let step = first_step + (((code >> STEP_SHIFT) - first_step as i64) & STEP_MASK) as u64;
-        let (site, was_move) = ((code & ((1 << STEP_SHIFT) - 1)) as u64 / 2, code % 2 == Cause::Move as i64);
-        let (replica, atom) = (site / layout.atoms, (site % layout.atoms) as usize);
-
-        let start = setup.starting_positions(replica)?;
-        let distance = |other: usize| distance_squared(setup.system.cell.as_ref(), start[atom], start[other]).sqrt();
-        let others = (0..start.len()).filter(|&other| other != atom);
-        let nearest = others.min_by(|&a, &b| distance(a).total_cmp(&distance(b))).unwrap_or(atom);
-        let [kind, other_kind] = [atom, nearest].map(|atom| setup.system.kinds[atom]);
-        let size = setup.potential.pairs[kind * setup.potential.species() + other_kind].parameters[1];
-        let is_unbearable = step == 0 && !was_move;
-        if step < EARLY_STEPS && (is_unbearable || !setup.minimise.start) && distance(nearest) < OVERLAP * size {
-            let [first, second] = [atom.min(nearest) + 1, atom.max(nearest) + 1];
-            let message = format!("atoms {first} and {second} overlap: they start {:.4} apart", distance(nearest));
-            let place = setup.system.source.as_ref().map(|source| Location {
-                file: source.file.as_path().into(),
-                line: source.first_line + second as u32 - 1,
-            });
-            let help = match (is_unbearable, setup.system.cell) {
-                (false, _) => "relax them first, with `start = true` in [minimise]",
-                (true, Some(_)) => "check the positions, the size of the box and the units",
-                (true, None) => "check the positions and the units",
-            };
-            return Ok(Problem::new(message).help(help).at(place));
-        }
-        let which =
-            format!("atom {} of walker {} in ladder {}", atom + 1, replica % layout.rungs, replica / layout.rungs);
-        let cause = if was_move {
-            format!("{which} moved more than {:.3} at once", setup.longest_move())
-        } else {
-            format!("a force or an energy on {which} is too large or not a number")
-        };
-        Ok(if is_unbearable {
-            Problem::new(format!("at the start, {cause}"))
-                .help("check the potential; `epsilon` and `sigma` set its scale")
-        } else {
-            Problem::new(format!("the run blew up at step {}: {cause}", step + u64::from(was_move)))
-                .help(format!("try a `step` smaller than {}", setup.dynamics.step))
-        })
-    }
-}
-
-impl Machine<'_> {
-    fn first_sample(&mut self) -> Result<Vec<u64>> {
-        self.refresh_lists(false)?;
-        self.find_forces(Stage::Measure)?;
-        self.tally(0)?;
-        Ok(vec![0])
-    }
-
-    /// Gives the steps of the samples that now wait in the records.
-    fn run_to(&mut self, end: u64) -> Result<Vec<u64>> {
-        let (setup, mut recorded) = (self.setup, Vec::new());
-        while self.step < end {
-            let sample = setup.next_multiple(self.step + 1, setup.exchange.every);
-            let stop = end.min(sample).min(self.step + MOST_STEPS_PER_LAUNCH);
-            self.take_steps(stop, stop == sample)?;
-            if stop == sample {
-                self.tally(recorded.len())?;
-                if setup.exchange.enabled && setup.rungs() > 1 {
-                    self.launch(Stage::Exchange, 0)?;
-                    self.launch(Stage::Rescale, 0)?;
-                }
-                recorded.extend((stop >= setup.dynamics.equilibration).then_some(stop));
-            }
-        }
-        Ok(recorded)
-    }
-
-    fn take_steps(&mut self, stop: u64, measures: bool) -> Result {
-        let first = self.step;
-        if self.layout.atoms <= MOST_ON_CHIP {
-            self.launch(Stage::OnChip, (stop - first) as i64)?;
-            self.step = stop;
-            return if measures { self.find_forces(Stage::Measure) } else { Ok(()) };
-        }
-        while self.step < stop {
-            self.move_atoms(Stage::Move, if self.step == first { OPEN } else { CLOSE | OPEN })?;
-            self.step += 1;
-            self.find_forces(if measures && self.step == stop { Stage::Measure } else { Stage::Forces })?;
-        }
-        self.launch(Stage::Move, CLOSE)
-    }
-
-    /// Takes every replica down to a minimum of the pair energy, without the wall, and keeps the lowest so far.
-    fn minimise(&mut self) -> Result {
-        for buffer in [Buffer::FireVelocities, Buffer::FireControls] {
-            self.write(buffer, 0, &vec![0.0; self.layout.spec(buffer).length as usize])?;
-        }
-        for iteration in 0..self.setup.minimise.iterations {
-            self.launch(Stage::Forces, 0)?;
-            self.sum(Sums::Fire)?;
-            self.launch(Stage::FireControl, iteration as i64)?;
-            if iteration % ITERATIONS_PER_CHECK == 0 && !self.is_descending()? {
-                break;
-            }
-            self.move_atoms(Stage::FireMove, 0)?;
-        }
-        self.launch(Stage::Measure, 0)?;
-        self.sum(Sums::Sample)?;
-        self.launch(Stage::KeepLowest, 0)?;
-        self.launch(Stage::LowerEnergy, 0)
     }
 }

@@ -58,3 +58,38 @@ impl<'b> Frame<'b> {
         (0..3).rev().fold(separation, |v, edge| self.back(v, edge, v[edge].fma(self.inverses[edge], ROUNDER) - ROUNDER))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use blastema_device::{BufferId, BufferRole, BufferSpec, Device, KernelId, Launch, Queue};
+    use blastema_interpreter::Interpreter;
+    use blastema_kernel::Type;
+
+    use super::*;
+    use crate::cell::Vector;
+
+    fn wrapped_by_a_kernel(cell: &Cell, position: Vector) -> Vector {
+        let (b, id, mut device) = (Builder::new("wrap"), BufferId(0), Interpreter::new());
+        let (result, wrapped) = (b.buffer(Type::F64), Frame::new(&b, cell).wrap(position.map(|x| b.parameter(x))));
+        (0..3).for_each(|axis| b.store(result, axis as i64, wrapped[axis]));
+        device.load(KernelId(0), &[b.finish()]).unwrap();
+        device.allocate(id, BufferSpec { element: Type::F64, length: 3, role: BufferRole::State }).unwrap();
+        let launch = Launch { kernel: KernelId(0), items: 1, buffers: vec![id], arguments: vec![], steps: 0..0 };
+        device.launch(Queue::MAIN, &launch).unwrap();
+        let mut wrapped = [0.0; 3];
+        device.read(Queue::MAIN, id.at(0), bytemuck::cast_slice_mut(&mut wrapped)).unwrap();
+        wrapped
+    }
+
+    /// 12.25 · (1 / 12.25) is less than 1, so a division would put that face on the other side.
+    #[test]
+    fn the_host_wraps_as_kernels_do() {
+        let tilted = Cell { edges: [[12.25, 0.0, 0.0], [1.1, 7.3, 0.0], [-2.3, 0.7, 12.25]] };
+        let places = [-1e-17, 0.0, 7.3, 12.25, -36.75, 1000.1];
+        for cell in [Cell::rectangular([12.25, 7.3, 12.25]), tilted] {
+            for position in (0..216).map(|k| [k % 6, k / 6 % 6, k / 36].map(|place| places[place])) {
+                assert_eq!(cell.wrap(position), wrapped_by_a_kernel(&cell, position), "{position:?}");
+            }
+        }
+    }
+}
