@@ -10,6 +10,7 @@ use std::path::Path;
 use std::process::Command;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
 use std::{fs, io, thread};
 
 use blastema_conduit::{GPUS_VARIABLE, SOCKET_VARIABLE};
@@ -70,10 +71,9 @@ pub fn run(program: &OsStr, arguments: &[OsString], plan: Plan) -> Result<u8, St
 /// Lets hosts report and reap their workers. One that is waiting for a kernel, or serves a process that the program
 /// left behind, ends with this process, and so do its workers.
 fn await_briefly(hosts: Vec<thread::JoinHandle<()>>) {
-    for _ in 0..1000 {
-        if !hosts.iter().all(thread::JoinHandle::is_finished) {
-            thread::sleep(std::time::Duration::from_millis(1));
-        }
+    let start = Instant::now();
+    while !hosts.iter().all(thread::JoinHandle::is_finished) && start.elapsed() < Duration::from_secs(1) {
+        thread::sleep(Duration::from_millis(1));
     }
 }
 

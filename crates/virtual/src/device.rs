@@ -14,7 +14,7 @@ use blastema_kernel::Kernel;
 use blastema_remote::protocol::{Call, Request, TRANSFER_BYTES, check_ids, module_parts};
 
 use crate::checkpoints::Checkpoints;
-use crate::events::{Events, Monitor};
+use crate::events::Monitor;
 use crate::group::Group;
 use crate::history::Objects;
 use crate::question::{Question, Verdict};
@@ -41,7 +41,7 @@ pub struct VirtualDevice {
 impl VirtualDevice {
     /// Starts or connects to all workers and spares.
     pub fn open(options: &Options) -> Result<Self> {
-        let group = Group::start(options, Events { log: options.log.clone(), monitor: Monitor::default(), step: 0 })?;
+        let group = Group::start(options)?;
         Ok(Self {
             info: describe(&group, options),
             group,

@@ -12,7 +12,6 @@ use blastema_remote::protocol::{Call, ChunkId, Request, chunk_digests};
 use blastema_remote::{Answer, Fault};
 
 use crate::checkpoints::Checkpoints;
-use crate::events::{Events, Monitor};
 use crate::group::Group;
 use crate::history::Objects;
 use crate::question::{Question, Verdict};
@@ -58,7 +57,7 @@ fn call(manner: Manner, command: &Arc<Vec<u8>>) -> Call {
 impl ForeignGroup {
     pub fn open(options: &Options, mode: Mode) -> Result<Self> {
         let options = &Options { foreign: true, ..options.clone() };
-        let group = Group::start(options, Events { log: options.log.clone(), monitor: Monitor::default(), step: 0 })?;
+        let group = Group::start(options)?;
         let first = &group.members[0];
         if let Some(other) = group.members.iter().chain(&group.pool.spares).find(|other| !other.is_like(first)) {
             let (ours, theirs) = (first.link.info(), other.link.info());

@@ -11,6 +11,8 @@
 //!
 //! Workers are only ever restored from the history, never from each other.
 
+mod seats;
+
 use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::time::{Duration, Instant};
@@ -19,7 +21,7 @@ use blastema_device::{DeviceError, Result};
 use blastema_remote::Answer;
 use blastema_remote::protocol::{Call, Request};
 
-use crate::events::Events;
+use crate::events::{Events, Monitor};
 use crate::history::History;
 use crate::member::{Incarnation, Member, Progress, Trouble};
 use crate::pool::Pool;
@@ -58,7 +60,7 @@ pub(crate) struct Agreement {
 }
 
 impl Group {
-    pub fn start(options: &Options, events: Events) -> Result<Self> {
+    pub fn start(options: &Options) -> Result<Self> {
         let redundancy = options.workers.len();
         if !(1..=MAX_REDUNDANCY).contains(&redundancy) {
             let problem = format!("a virtual device has 1 to {MAX_REDUNDANCY} workers, not {redundancy}");
@@ -66,6 +68,7 @@ impl Group {
         }
         let (pool, members) = Pool::start(options)?;
         let (allow_degraded, grace) = (options.allow_degraded, 2 * options.silence);
+        let events = Events { log: options.log.clone(), monitor: Monitor::default(), step: 0 };
         let erratic = options.foreign.then(BTreeSet::new);
         Ok(Self { members, pool, history: History::default(), events, allow_degraded, grace, erratic })
     }
@@ -251,15 +254,6 @@ impl Group {
         Ok(())
     }
 
-    /// Calls in a spare for its opinion, if there is one.
-    fn invite(&mut self) -> bool {
-        let Some(mut guest) = self.pool.take(&self.events) else { return false };
-        self.events.note(format_args!("asking the spare {guest} for its opinion"));
-        (guest.guest, guest.lineage) = (true, self.members[0].lineage);
-        self.members.push(guest);
-        true
-    }
-
     /// With all answers equal: hands the answer over, unless something is left to do first.
     fn conclude(&mut self, question: &Question, verdict: &Verdict) -> Result<Option<Agreement>> {
         // An error belongs to the program only if another device has it too.
@@ -326,48 +320,5 @@ impl Group {
         self.events.detected(format_args!("{member} {why}"));
         member.attempts.push(None);
         member.progress = Progress::Stale;
-    }
-
-    fn has_replacement(&mut self) -> bool {
-        self.members.iter().any(|member| member.guest) || self.pool.has_spare(&self.events)
-    }
-
-    /// Reports a fault that leaves a worker useless, and retires it.
-    pub fn dismiss(&mut self, index: usize, why: impl Display) -> Result<()> {
-        self.events.detected(format_args!("{} {why}", self.members[index]));
-        self.retire(index, why)
-    }
-
-    fn retire(&mut self, index: usize, why: impl Display) -> Result<()> {
-        let member = self.members.remove(index);
-        let (name, was_guest, lineage) = (member.to_string(), member.guest, member.lineage);
-        self.pool.retire(member);
-        if was_guest {
-            self.events.note(format_args!("the spare {name} is retired"));
-            return Ok(());
-        }
-        let guest = self.members.iter().position(|member| member.guest).map(|guest| self.members.remove(guest));
-        match guest.or_else(|| self.pool.take(&self.events)) {
-            Some(mut spare) => {
-                self.events.migration(format_args!("{spare} takes over from {name}"));
-                // Two workers from one unverified checkpoint would agree on its corruption.
-                if spare.lineage != lineage && !self.history.unverified.is_empty() {
-                    spare.progress = Progress::Stale;
-                    spare.attempts.clear();
-                }
-                (spare.guest, spare.lineage) = (false, lineage);
-                self.members.insert(index, spare);
-            }
-            None if self.allow_degraded && !self.members.is_empty() => {
-                let left = self.members.len();
-                self.events.note(format_args!("{name} is retired with no spare left; the redundancy is now {left}"));
-                // Its memory has not been compared since the checkpoint, and never will be now.
-                if let [last] = &mut self.members[..] {
-                    last.progress = Progress::Stale;
-                }
-            }
-            None => return Err(DeviceError::Failed(format!("{name} {why}, and there is no spare to replace it"))),
-        }
-        Ok(())
     }
 }

@@ -1,6 +1,7 @@
 //! Tests with real worker processes, which are this program started again.
 
 mod devices;
+#[cfg(target_os = "linux")]
 mod namespaces;
 mod recovery;
 mod schedules;
