@@ -3,9 +3,16 @@
 use std::fs::read_to_string;
 use std::path::Path;
 
-/// The memory that the system calls available, or less if a control group is nearer to its limit. Known on Linux only.
+/// The memory that the system calls available, or less if a control group is nearer to its limit. Where there is no
+/// `/proc` to say so, as on macOS, it is all the memory that is installed.
 pub fn host_free_bytes() -> Option<u64> {
-    free_bytes_under(Path::new("/"))
+    free_bytes_under(Path::new("/")).or_else(installed_bytes)
+}
+
+fn installed_bytes() -> Option<u64> {
+    // SAFETY: `sysconf` only reads a setting, and gives -1 if there is none.
+    let setting = |name| u64::try_from(unsafe { libc::sysconf(name) }).ok();
+    setting(libc::_SC_PHYS_PAGES)?.checked_mul(setting(libc::_SC_PAGESIZE)?)
 }
 
 /// Where one version of control groups keeps its figures.
@@ -84,6 +91,11 @@ mod tests {
     fn the_system_figure_holds_without_limits() {
         assert_eq!(free_bytes_with(&[]), None);
         assert_eq!(free_bytes_with(&[SYSTEM]), Some(8000 * 1024));
+    }
+
+    #[test]
+    fn no_more_is_free_than_is_installed() {
+        assert!((1 << 20..=installed_bytes().unwrap()).contains(&host_free_bytes().unwrap()));
     }
 
     #[test]
