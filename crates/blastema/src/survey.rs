@@ -3,7 +3,7 @@
 use std::env::consts::{ARCH, OS};
 use std::fmt::{self, Display};
 
-use blastema_cpu::{Cache, InstructionSet};
+use blastema_cpu::{Cache, Cpu, InstructionSet};
 use blastema_cuda::Inventory;
 use blastema_device::host_free_bytes;
 use indicatif::DecimalBytes;
@@ -74,7 +74,7 @@ impl Survey {
     /// Opens each device as a run would, so it may compile a few lines of C and start CUDA.
     pub fn take() -> Self {
         let (request, Inventory { driver, card_names, nvrtc }) = (DeviceRequest::default(), Inventory::take());
-        let compiler = Finding::of(blastema_cpu::find_compiler());
+        let compiler = Finding::of(Cpu::new(Some(1)).map(|cpu| cpu.compiler()));
         let gpu = |(number, name)| {
             let opened = request.open(DeviceChoice::Gpu(number)).map(|gpu| gpu.info());
             let described = opened.map(|info| with_free_memory(&info.detail, info.free_bytes));

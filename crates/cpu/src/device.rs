@@ -84,6 +84,11 @@ impl Cpu {
         check_load(KernelId(0), kernels).is_ok() && Sources::of(kernels, &self.toolchain).are_cached(&self.toolchain)
     }
 
+    /// The command of the C compiler that it uses.
+    pub fn compiler(&self) -> String {
+        self.toolchain.command_line()
+    }
+
     pub fn threads(&self) -> usize {
         self.threads
     }

@@ -16,4 +16,4 @@ pub use blastema_codegen::cache::Cache;
 pub use c::source;
 pub use device::{Cpu, Options};
 pub use instruction_set::InstructionSet;
-pub use toolchain::{REQUIRED_FLAGS, find_compiler};
+pub use toolchain::REQUIRED_FLAGS;

@@ -36,15 +36,6 @@ const HOW_TO_INSTALL: &str = if cfg!(target_os = "macos") {
     "Install GCC or Clang (`apt install gcc`, `dnf install gcc` or `module load gcc`)"
 };
 
-/// The command of the compiler that a [`crate::Cpu`] would use here.
-pub fn find_compiler() -> Result<String> {
-    let named = std::env::var("CC").ok().filter(|name| !name.trim().is_empty());
-    let toolchain = Toolchain::find(named.as_deref(), InstructionSet::from_environment()?, &Cache::from_environment())?;
-    let mut command = toolchain.command;
-    command[0] = locate(&command[0]).map_or(command[0].clone(), |path| path.display().to_string());
-    Ok(command.join(" "))
-}
-
 pub struct Toolchain {
     pub instruction_set: InstructionSet,
     /// The program and its own arguments.
@@ -85,6 +76,12 @@ impl Toolchain {
         let is_clang = Library::load(&toolchain.compile(&format!("{PRELUDE}{PROBE}"))?)?.number("is_clang")? != 0;
         toolchain.flags.extend(if is_clang { CLANG_FLAGS } else { GCC_FLAGS });
         Ok(toolchain)
+    }
+
+    /// With the program's whole path.
+    pub fn command_line(&self) -> String {
+        let program = locate(&self.command[0]).map_or(self.command[0].clone(), |path| path.display().to_string());
+        [&[program], &self.command[1..]].concat().join(" ")
     }
 
     pub fn is_cached(&self, source: &str) -> bool {

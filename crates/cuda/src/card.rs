@@ -48,13 +48,27 @@ fn failed(error: DriverError) -> DeviceError {
 pub(crate) fn count() -> Result<usize> {
     // SAFETY: this only opens NVIDIA's library. Every other call of cudarc panics without it.
     if !unsafe { sys::is_culib_present() } {
-        let advice = "no NVIDIA driver is installed (libcuda.so.1 was not found); install one, or use the CPU";
+        let advice = if cfg!(target_os = "macos") {
+            "NVIDIA has no driver for macOS; use the CPU"
+        } else {
+            "no NVIDIA driver is installed (libcuda.so.1 was not found); install one, or use the CPU"
+        };
         return Err(DeviceError::Unavailable(advice.into()));
     }
     cuda::init().and_then(|()| cuda::device::get_count()).map(|count| count as usize).map_err(|error| {
         let advice = "check `nvidia-smi` and CUDA_VISIBLE_DEVICES";
         DeviceError::Unavailable(format!("the NVIDIA driver offers no GPU: {}; {advice}", describe(error)))
     })
+}
+
+/// The newest CUDA that the driver runs, as major and minor. Call [`count`] first.
+pub(crate) fn driver_version() -> Result<(i32, i32)> {
+    let mut version = 0;
+    // SAFETY: it writes one integer.
+    let asked = unsafe { sys::cuDriverGetVersion(&mut version) }.result();
+    asked
+        .map_err(|error| DeviceError::Unavailable(format!("the NVIDIA driver has no version: {}", describe(error))))?;
+    Ok((version / 1000, version % 1000 / 10))
 }
 
 /// The same in every process, however that numbers the cards. It makes no context.
@@ -88,10 +102,7 @@ impl Card {
         if architecture < OLDEST_ARCHITECTURE {
             return Err(unavailable(format!("it is sm_{architecture}, and sm_{OLDEST_ARCHITECTURE} is needed")));
         }
-        let mut version = 0;
-        // SAFETY: it writes one integer.
-        unsafe { sys::cuDriverGetVersion(&mut version) }.result().map_err(refused)?;
-        let (major, minor) = (version / 1000, version % 1000 / 10);
+        let (major, minor) = driver_version()?;
         if (major, minor) < OLDEST_CUDA {
             let needed = format!("{}.{}", OLDEST_CUDA.0, OLDEST_CUDA.1);
             return Err(unavailable(format!("its driver is for CUDA {major}.{minor}; update it to {needed} or later")));

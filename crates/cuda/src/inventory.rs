@@ -1,7 +1,7 @@
 //! What this machine has of the things that a GPU run needs.
 
 use blastema_device::Result;
-use cudarc::driver::{result as cuda, sys};
+use cudarc::driver::result as cuda;
 
 use crate::card;
 use crate::nvrtc::Nvrtc;
@@ -26,15 +26,8 @@ impl Inventory {
         let name = |ordinal| cuda::device::get(ordinal as i32).and_then(cuda::device::get_name);
         let names = (0..*count.as_ref().unwrap_or(&0)).map(|ordinal| name(ordinal).unwrap_or("unnamed".into()));
         let card_names = names.collect();
-        let driver = count.map(|_| driver_version());
+        let driver = count.and_then(|_| card::driver_version());
         let nvrtc = Nvrtc::find(COMMON_ARCHITECTURE, driver.as_ref().ok().map(|(major, _)| *major));
         Self { driver, card_names, nvrtc: nvrtc.map(|nvrtc| nvrtc.to_string()) }
     }
-}
-
-fn driver_version() -> (i32, i32) {
-    let mut version = 0;
-    // SAFETY: it writes one integer, and the driver has been started.
-    let _ = unsafe { sys::cuDriverGetVersion(&mut version) };
-    (version / 1000, version % 1000 / 10)
 }
