@@ -1,4 +1,4 @@
-//! The ends of launches, and the largest groups.
+//! The ends of launches, rows of tables, and the largest groups.
 
 use blastema_kernel::{AtomicOp, Builder, Scalar, Type};
 use fastrand::Rng;
@@ -8,7 +8,7 @@ use crate::values::{NUMBERS, mixed};
 
 pub fn memory_cases() -> Vec<Case> {
     let rng = &mut Rng::with_seed(5);
-    vec![odd_counts(rng), guarded_accesses(rng), tree_sum(32, rng), tree_sum(1024, rng)]
+    vec![odd_counts(rng), guarded_accesses(rng), rows(rng), tree_sum(32, rng), tree_sum(1024, rng)]
 }
 
 /// Nothing past the last item may change, and no item may be missed or run twice.
@@ -42,6 +42,25 @@ fn guarded_accesses(rng: &mut Rng) -> Case {
     b.when(item.lt(0), || b.store(output, far, 1.0));
     let launches = [1_i64 << 40, -1 << 40].map(|far| (77, vec![Scalar::from(far)]));
     Case::new(b.finish(), vec![mixed(Type::F64, 77, rng), vec![0; 77], vec![0]], launches.into())
+}
+
+/// Runs of neighbouring elements, as in a table's row, up to both ends of the buffer and under a condition. A row that
+/// is written between two loads is read again.
+fn rows(rng: &mut Rng) -> Case {
+    const ITEMS: usize = 45;
+    const WIDTH: i64 = 7;
+    let b = Builder::new("rows");
+    let [table, own, output] = [Type::I64; 3].map(|ty| b.buffer(ty));
+    let (item, chosen) = (b.item(), (b.item() % 5).differs(0));
+    let start = chosen.select((item * 11 % ITEMS as i64 + 1) * WIDTH, 1 << 40);
+    let mix = |sum, offset: i64| sum * 3 + b.load(table, start + (offset - WIDTH));
+    for offsets in [&[0, 1, 2, 3, 4, 5, 6][..], &[6, 4, 5, 2, 0], &[5, 2, 3, 4, 6, 2]] {
+        b.when(chosen, || b.store(output, item, offsets.iter().copied().fold(b.load(output, item), mix)));
+    }
+    b.store(own, item * 2 + 1, b.load(own, item * 2 + 0) + 1);
+    b.store(output, item, b.load(output, item) ^ b.load(own, item * 2 + 1));
+    let buffers = [ITEMS * WIDTH as usize, ITEMS * 2, ITEMS].map(|length| mixed(Type::I64, length, rng));
+    Case::new(b.finish(), buffers.into(), vec![(ITEMS as u64, vec![])])
 }
 
 /// Barriers in a while loop and under a condition, with a value and a local carried across them.

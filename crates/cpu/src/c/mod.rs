@@ -8,6 +8,7 @@
 mod attempts;
 mod expression;
 mod regions;
+mod rows;
 mod schedule;
 mod shape;
 mod statement;
@@ -26,6 +27,7 @@ pub const PRELUDE: &str = concat!(
     include_str!("prelude/x86.h"),
     include_str!("prelude/neon.h"),
     include_str!("prelude/generic.h"),
+    include_str!("prelude/rows.h"),
 );
 
 /// Every instruction set's lane count divides this.

@@ -6,6 +6,7 @@ use std::fmt::{self, Display, Write};
 use blastema_kernel::{AtomicOp, Body, Local, Memory, Op, Scalar, Statement, Type, Value, walk};
 
 use super::expression::{bits, c_type, select};
+use super::rows::Rows;
 use super::shape::{Shape, Shapes};
 use super::{Unit, size};
 
@@ -140,13 +141,14 @@ impl<'a> Printer<'a> {
 
     pub fn block(&mut self, block: &'a [Statement], mask: &Mask) {
         let prefetches = block.iter().filter_map(|statement| self.stream(statement)).count() >= FEWEST_PREFETCHED;
+        let mut rows = Rows::in_block(self, block);
         for statement in block {
             if prefetches && let Some((memory, ty, index)) = self.stream(statement) {
                 self.line(format!("prefetch({}, {});", self.memory(memory, ty), self.first_lane(index)));
             }
             match *statement {
                 Statement::Let(value, ref op) => {
-                    let expression = self.expression(value, op, mask);
+                    let expression = rows.load(self, value, mask).unwrap_or_else(|| self.expression(value, op, mask));
                     self.definitions[value.index()] = Some(op);
                     if is_leaf(op) {
                         self.names[value.index()] = expression;
