@@ -107,6 +107,8 @@ impl HostBuffer {
         let layout = size.and_then(|size| Layout::array::<u8>(size).ok()).ok_or_else(no_room)?;
         // SAFETY: the size is not zero.
         let allocation = NonNull::new(unsafe { alloc_zeroed(layout) }).ok_or_else(no_room)?;
+        #[cfg(target_os = "linux")]
+        prefer_huge_pages(allocation, layout.size());
         Ok(Self { spec, allocation, layout })
     }
 
@@ -134,6 +136,19 @@ impl HostBuffer {
                 _ => SharedElements::Wide(std::slice::from_raw_parts(pointer.cast(), length)),
             }
         }
+    }
+}
+
+/// A step reads dozens of columns at once, and with small pages each would keep missing the address cache.
+#[cfg(target_os = "linux")]
+fn prefer_huge_pages(allocation: NonNull<u8>, bytes: usize) {
+    use rustix::mm::{Advice, madvise};
+    const HUGE_PAGE: usize = 2 << 20;
+    let skipped = allocation.as_ptr().align_offset(HUGE_PAGE);
+    let length = bytes.saturating_sub(skipped) / HUGE_PAGE * HUGE_PAGE;
+    if length > 0 {
+        // SAFETY: the range lies in the allocation, and this advice changes no contents. A refusal costs only speed.
+        let _ = unsafe { madvise(allocation.add(skipped).as_ptr().cast(), length, Advice::LinuxHugepage) };
     }
 }
 
