@@ -86,8 +86,8 @@ pub struct Variable {
     /// `other * x`, `other / x` or `other + x`. To set it is to set the other, with `+ x` counted as 0.
     pub restates: bool,
     /// Marks a variable that only watches a fixed-step run: no other kind reads it, and it may be non-finite. It is
-    /// a constant, which may have an assignment before the step, or else algebraic. Then it is never stale, and comes
-    /// after the observers that it reads.
+    /// a constant, which may have an assignment, or else algebraic. Then it is never stale, and comes after the
+    /// observers that it reads. In an assignment after the step, only the states that it names have moved on.
     pub observes: bool,
     /// A constant of the class that is 0 in the instances where this variable does not exist. There a fixed-step run
     /// leaves it as it began, and reads it out as NaN. Of all such constants, at most one is not 0 in an instance.

@@ -3,11 +3,15 @@
 //! They join the graph when every rounding has been decided, so they cannot change one. Their assignments go into the
 //! first pass that changes anything, which still sees what a row would show. Mostly that is the integrator's, where
 //! whatever they watch is being computed anyway.
+//!
+//! An assignment after the step goes there too, and differs only in that the states it names have their new values.
+//! That needs a method of one stage, and a model that has no assignments of its own.
 
-use blastema_model::Method;
+use blastema_kernel::Type;
+use blastema_model::{Class, Expr, Method, Moment, Role, VariableId};
 
-use super::graph::{Column, Leaf, StageFact};
-use super::{Equations, Pass, Write};
+use super::graph::{Column, Id, Leaf, StageFact};
+use super::{ClassEquations, Equations, Pass, Write};
 
 impl Equations<'_> {
     pub fn add_observers(&mut self, method: Method) {
@@ -19,7 +23,10 @@ impl Equations<'_> {
                 equations.define(class, id);
                 equations.starts[id.index()] = equations.translate(variable.at_start(), id);
                 for assignment in &variable.assignments {
-                    let mut value = equations.translate(&assignment.value, id);
+                    let mut value = match assignment.moment {
+                        Moment::BeforeStep => equations.translate(&assignment.value, id),
+                        Moment::AfterStep => equations.translate_with_new_states(class, &assignment.value, id),
+                    };
                     if pass == Pass::Integrate && method == Method::Rk4 {
                         let first = equations.graph.leaf(Leaf::Stage(StageFact::IsFirst));
                         value = equations.graph.select(first, value, equations.values[id.index()]);
@@ -28,5 +35,21 @@ impl Equations<'_> {
                 }
             }
         }
+    }
+}
+
+impl ClassEquations {
+    fn translate_with_new_states(&mut self, class: &Class, expression: &Expr, owner: VariableId) -> Id {
+        let old = self.values.clone();
+        for write in self.writes.iter().filter(|write| write.pass == Pass::Integrate) {
+            if let Column::Value(state) = write.column
+                && class.variable(state).role == Role::State
+            {
+                self.values[state.index()] = self.graph.convert(write.value, Type::F64);
+            }
+        }
+        let value = self.translate(expression, owner);
+        self.values = old;
+        value
     }
 }

@@ -1,7 +1,7 @@
 //! `[measure]`: a few numbers for each cell, accumulated on the device by [observing](Variable::observes) variables.
 //!
 //! Observers take a sample before each step, so at the end of a run they lack the last. A result is therefore an
-//! algebraic variable that takes that sample too. Beats share one set of observers, which start afresh at each edge
+//! algebraic variable that takes that sample too, unless they looked ahead. Beats share one set of observers, which start afresh at each edge
 //! between windows, and cost one more variable each. The adaptive method has no observers; see [`continuous`].
 
 mod continuous;
@@ -109,14 +109,17 @@ impl Draft<'_> {
         let now = Operator::Floor.of([Expr::Time * (Expr::Number(1.0) / step_size) + 0.5]);
         let is_at = |edge: &Expr| Operator::Equal.of([now.clone(), edge.clone()]);
 
-        let first = self.classes[class.index()].variables.len() as u32;
-        let watch = Watch { signal: part.slot.1.into(), threshold: threshold.into(), step: step_size.into(), first };
-        let Recipe { memories, mut result } = watch.recipe(measure.kind);
         let opens = Operator::Or.of(edges[..1.max(edges.len() - 1)].iter().map(is_at).collect::<Vec<_>>());
-        for (number, [fresh, next]) in memories.into_iter().enumerate() {
-            // At the first step there is nothing to remember, so one that ignores its past needs no choice.
-            let value = if fresh == next { next } else { Expr::select(opens.clone(), fresh, next) };
-            self.memory(class, format!("{name}.memory{number}"), |_| value);
+        let signal: Expr = part.slot.1.into();
+        let before = self
+            .is_known_a_step_ahead(part, timing.method)
+            .then(|| self.observer(class, format!("{name}.before"), Role::Algebraic, signal.clone()).into());
+
+        let first = self.classes[class.index()].variables.len() as u32;
+        let watch = Watch { signal, threshold: threshold.into(), step: step_size.into(), opens, first, before };
+        let Recipe { memories, moment, mut result } = watch.recipe(measure.kind);
+        for (number, value) in memories.into_iter().enumerate() {
+            self.memory(class, format!("{name}.memory{number}"), moment, |_| value);
         }
         if let Some(inside) = self.inside(class) {
             result = Expr::select(inside, result, f64::NAN.into());
@@ -131,9 +134,16 @@ impl Draft<'_> {
         for (beat, window) in edges.windows(2).enumerate() {
             let closing = Expr::select(Operator::Less.of(window), window[1].clone(), (-1.0).into());
             let keep = |kept: VariableId| Expr::select(is_at(&closing), result.clone(), kept.into());
-            results.push(keep(self.memory(class, format!("{name}.window{beat}"), keep)));
+            results.push(keep(self.memory(class, format!("{name}.window{beat}"), Moment::BeforeStep, keep)));
         }
         Some(results.into_iter().map(|result| self.observer(class, name.clone(), Role::Algebraic, result)).collect())
+    }
+
+    /// Whether the launch that takes a step has the next sample too.
+    fn is_known_a_step_ahead(&self, part: &Part, method: Method) -> bool {
+        let (signal, mut all) = (self.variable(part.slot), self.classes.iter().flat_map(|class| &class.variables));
+        let is_plain_state = signal.role == Role::State && signal.only_in.is_none();
+        is_plain_state && method != Method::Rk4 && all.all(|it| it.observes || it.assignments.is_empty())
     }
 
     fn threshold(&mut self, measure: &Measure, subject: &Subject, part: &Part) -> Option<Expr> {
@@ -209,9 +219,15 @@ impl Draft<'_> {
     }
 
     /// An observer that begins as NaN and is given a new value, which may depend on itself, with each sample.
-    fn memory(&mut self, class: ClassId, name: String, next: impl FnOnce(VariableId) -> Expr) -> VariableId {
+    fn memory(
+        &mut self,
+        class: ClassId,
+        name: String,
+        moment: Moment,
+        next: impl FnOnce(VariableId) -> Expr,
+    ) -> VariableId {
         let id = self.observer(class, name, Role::Constant, f64::NAN.into());
-        self.variable_mut((class, id)).assignments.push(Assignment { moment: Moment::BeforeStep, value: next(id) });
+        self.variable_mut((class, id)).assignments.push(Assignment { moment, value: next(id) });
         id
     }
 }
