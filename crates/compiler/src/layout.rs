@@ -7,6 +7,7 @@ use blastema_kernel::Type;
 use blastema_model::{ClassId, Clock, ColumnId, Grid, Model, VariableId};
 use rustc_hash::FxHashMap;
 
+use crate::equations::Equations;
 use crate::equations::graph::{Column, Id};
 use crate::plan::{FailureCode, PlannedBuffer};
 use crate::share::{Numbering, Slots};
@@ -38,6 +39,8 @@ pub enum Field {
 pub enum Region {
     /// Updated in place.
     Private,
+    /// The same in float32.
+    Narrow,
     /// Read by other instances during the launch that updates it, so written to `Back`, which then takes its place.
     Front,
     Back,
@@ -55,6 +58,7 @@ pub enum Region {
 pub struct Layout<'a> {
     model: &'a Model,
     shared: &'a BTreeSet<(ClassId, Column)>,
+    narrow: BTreeSet<(ClassId, Column)>,
     step: f64,
     /// By class.
     pub slots: Vec<Slots>,
@@ -67,10 +71,31 @@ pub struct Layout<'a> {
 }
 
 impl<'a> Layout<'a> {
-    pub fn new(model: &'a Model, shared: &'a BTreeSet<(ClassId, Column)>, step: f64, slots: Vec<Slots>) -> Self {
-        let none = vec![Vec::new(); model.classes.len()];
-        let (regions, places) = Default::default();
-        Self { model, shared, step, slots, buffers: vec![], regions, places, invariants: none.clone(), flags: none }
+    pub fn new(
+        equations: &Equations<'a>,
+        shared: &'a BTreeSet<(ClassId, Column)>,
+        step: f64,
+        slots: Vec<Slots>,
+    ) -> Self {
+        let (model, (regions, places)) = (equations.model, Default::default());
+        let narrow_in = |class| equations.class(class).narrow_states().map(move |state| (class, Column::Value(state)));
+        let (narrow, none) = (model.class_ids().flat_map(narrow_in).collect(), vec![Vec::new(); model.classes.len()]);
+        Self {
+            model,
+            shared,
+            narrow,
+            step,
+            slots,
+            buffers: vec![],
+            regions,
+            places,
+            invariants: none.clone(),
+            flags: none,
+        }
+    }
+
+    pub fn width(&self, class: ClassId, column: Column) -> Type {
+        if self.narrow.contains(&(class, column)) { Type::F32 } else { Type::F64 }
     }
 
     pub fn slots(&self, class: ClassId) -> &Slots {
@@ -88,6 +113,7 @@ impl<'a> Layout<'a> {
         }
         let (element, role) = match region {
             Region::Private | Region::Front | Region::Back | Region::History => (Type::F64, BufferRole::State),
+            Region::Narrow => (Type::F32, BufferRole::State),
             Region::Failures => (Type::I64, BufferRole::State),
             Region::Recorded => (Type::I64, BufferRole::Constant),
             Region::Scratch => (Type::F64, BufferRole::Scratch),
@@ -113,6 +139,9 @@ impl<'a> Layout<'a> {
                 self.extend(class, Region::Back, stride);
                 let end = self.extend(class, Region::Front, stride);
                 end.buffer.at(end.element - self.margin(class))
+            }
+            Field::Column(column) if self.width(class, column) == Type::F32 => {
+                self.extend(class, Region::Narrow, stride)
             }
             Field::Column(Column::Value(_)) => self.extend(class, Region::Private, stride),
             Field::Column(_) => self.extend(class, Region::Scratch, stride),

@@ -31,7 +31,7 @@ pub use curve::Curve;
 use equations::Equations;
 pub use plan::{
     Action, Arguments, Call, ClassPlan, Exchange, Exchanges, FailureCode, Message, Persistent, Plan, PlannedBuffer,
-    Readout, Window,
+    Readout, Resident, Window,
 };
 pub use share::{Ahead, GPU_WIDTH, Numbering, Share, Slots};
 
@@ -90,7 +90,7 @@ fn prepare<'m>(model: &'m Model, request: &Request) -> Result<Equations<'m>, Pro
         );
     }
     if request.optimise {
-        let delicate = optimise::optimise(&mut equations, precision);
+        let delicate = optimise::optimise(&mut equations);
         if precision == Precision::Double {
             optimise::merge_divisions(&mut equations, &delicate);
         }

@@ -23,6 +23,8 @@ pub struct Plan {
     pub step: Vec<Action>,
     /// Whether one run of `step` may take any number of steps.
     pub loops: bool,
+    /// What a GPU does better to run in place of `step`.
+    pub resident: Option<Resident>,
     /// To run before any readout.
     pub publish: Vec<Action>,
     pub readouts: Vec<Readout>,
@@ -45,7 +47,14 @@ pub struct Plan {
     pub exchanges: Option<Exchanges>,
 }
 
-/// Rows of 64-bit elements, one after another, each with an element for every slot of a class.
+/// One group that takes any number of steps of a small coupled model, with the same bits as [`Plan::step`].
+pub struct Resident {
+    /// Its id follows those of [`Plan::kernels`].
+    pub kernel: Kernel,
+    pub call: Call,
+}
+
+/// Rows of elements, one after another, each with an element for every slot of a class.
 #[derive(Clone, Copy)]
 pub struct Persistent {
     pub class: ClassId,
@@ -268,6 +277,8 @@ impl Display for Plan {
             writeln!(f, "{title}:")?;
             actions.iter().try_for_each(|action| self.print_action(f, action))?;
         }
-        self.readouts.iter().try_for_each(|readout| self.print_call(f, &readout.call))
+        self.readouts.iter().try_for_each(|readout| self.print_call(f, &readout.call))?;
+        let Some(Resident { call, .. }) = &self.resident else { return Ok(()) };
+        writeln!(f, "on a GPU, any number of steps:\n  kernel {} on one group of {}", call.kernel.0, call.items)
     }
 }

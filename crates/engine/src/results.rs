@@ -7,6 +7,7 @@ use std::ops::Range;
 use blastema_compiler::{ClassPlan, FailureCode, Numbering, Window};
 use blastema_device::hash::{Digest, HashRange, Hasher};
 use blastema_device::{DeviceError, Place, Queue};
+use blastema_kernel::{Scalar, Type};
 use blastema_model::{ClassId, Probe, VariableId};
 use serde::{Deserialize, Serialize};
 
@@ -132,8 +133,12 @@ impl Simulation<'_> {
                     let (spec, first_key) = (self.plan.buffer(place.buffer).spec, column_key + slots.id(first));
                     ranges.push(HashRange { from, spec, length, first_key, chunk_length: u64::MAX });
                 } else {
-                    let values = (first..).zip(self.read::<f64>(place, first, length)?);
-                    digest += values.map(|(slot, value)| Digest::of(column_key + slots.id(slot), value.into())).sum();
+                    let values: Vec<Scalar> = match self.plan.buffer(place.buffer).spec.element {
+                        Type::F32 => self.read::<f32>(place, first, length)?.into_iter().map(Scalar::from).collect(),
+                        _ => self.read::<f64>(place, first, length)?.into_iter().map(Scalar::from).collect(),
+                    };
+                    let keys = slots.owned.clone().map(|slot| column_key + slots.id(slot));
+                    digest += keys.zip(values).map(|(key, value)| Digest::of(key, value)).sum();
                 }
                 column_key += instances;
             }

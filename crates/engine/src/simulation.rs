@@ -1,10 +1,11 @@
 //! A plan's buffers and kernels on a device, and the launches that act on them.
 
+use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::Arc;
 
 use blastema_cluster::Communicator;
-use blastema_compiler::{Action, Arguments, Call, ClassPlan, Persistent, Plan, Window};
+use blastema_compiler::{Action, Arguments, Call, ClassPlan, Persistent, Plan, Resident, Window};
 use blastema_device::{BufferId, Device, DeviceKind, KernelId, Launch, Place, Portion, Queue, Span};
 
 use crate::clock::Position;
@@ -64,7 +65,11 @@ impl<'a> Simulation<'a> {
         if let Some(exchanges) = plan.exchanges.as_ref().filter(|_| simulation.cooperation.direct) {
             simulation.direct_start = simulation.direct_address(exchanges)?;
         }
-        simulation.device.load(KernelId(0), &plan.kernels)?;
+        let mut kernels = Cow::from(&plan.kernels);
+        if let Some(resident) = simulation.resident() {
+            kernels.to_mut().push(resident.kernel.clone());
+        }
+        simulation.device.load(KernelId(0), &kernels)?;
         simulation.perform(&plan.start, 0)?;
         simulation.refresh()?;
         simulation.device.mark(0)?;
@@ -76,6 +81,15 @@ impl<'a> Simulation<'a> {
 
     pub fn ranks(&self) -> &Communicator {
         &self.cooperation.ranks
+    }
+
+    fn resident(&self) -> Option<&'a Resident> {
+        self.plan.resident.as_ref().filter(|_| self.kind == DeviceKind::Gpu)
+    }
+
+    /// Whether one launch may take many steps.
+    pub(crate) fn loops(&self) -> bool {
+        self.plan.loops || self.resident().is_some()
     }
 
     fn refresh(&mut self) -> Result<(), RunError> {
@@ -135,10 +149,13 @@ impl<'a> Simulation<'a> {
         Ok(self.device.mark(step)?)
     }
 
-    /// Queues `steps` steps, which must be 1 unless the plan loops.
+    /// Queues `steps` steps, which must be 1 unless it [loops](Self::loops).
     pub(crate) fn advance(&mut self, steps: u64) -> Result<(), RunError> {
         let later = self.plan.exchanges.as_ref().map_or(&[][..], |exchanges| &exchanges.later_steps);
-        self.perform(self.turn.checked_sub(1).map_or(&self.plan.step, |turn| &later[turn]), steps)?;
+        match self.resident() {
+            Some(resident) => self.launch_all(Activity::Calculation, Queue::MAIN, [resident.call.whole()], steps)?,
+            None => self.perform(self.turn.checked_sub(1).map_or(&self.plan.step, |turn| &later[turn]), steps)?,
+        }
         self.turn = if self.turn < later.len() { self.turn + 1 } else { 0 };
         self.traffic.steps += steps;
         self.position.advance(steps);

@@ -82,7 +82,7 @@ impl Simulation<'_> {
             let end = schedule.steps.min(first.saturating_add(batch));
             while self.step() < end && waiting.len() < capacity {
                 let row = schedule.next_row(self.step() + 1);
-                let most = if self.plan.loops { MOST_STEPS_PER_LAUNCH } else { 1 };
+                let most = if self.loops() { MOST_STEPS_PER_LAUNCH } else { 1 };
                 self.advance((end.min(row.unwrap_or(end)) - self.step()).min(most))?;
                 if row == Some(self.step()) {
                     self.record(&mut waiting)?;
@@ -99,7 +99,7 @@ impl Simulation<'_> {
             }
             let aim = (started.elapsed() / 8).clamp(BATCH_TIME, LONGEST_BATCH_TIME);
             let growth = (aim.as_secs_f64() / began.elapsed().as_secs_f64()).min(16.0);
-            let least = if self.plan.loops { 16 } else { 1 };
+            let least = if self.loops() { 16 } else { 1 };
             let next = (((self.step() - first) as f64 * growth) as u64).max(least);
             match self.ranks().broadcast(|| (!done).then_some(next))? {
                 Some(next) => batch = next,

@@ -150,7 +150,7 @@ impl System {
         switches::hold(&mut system, &mut equations.classes[0].graph);
         system.through(&mut equations, |all| singularities::repair(&mut all.classes[0], &cell.model.classes[0]));
         system.jacobian = derivatives::jacobian(&system, &mut equations.classes[0].graph)?;
-        system.through(&mut equations, |all| drop(optimise::optimise(all, blastema_model::Precision::Double)));
+        system.through(&mut equations, |all| drop(optimise::optimise(all)));
         system.find_starts(&cell, &mut equations, cells)?;
         system.graph = std::mem::take(&mut equations.classes[0].graph);
         system.graph.verify().map_err(internal_error)?;

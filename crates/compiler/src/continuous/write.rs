@@ -72,7 +72,7 @@ impl<'b> Writer<'_, 'b> {
             Op::Indicator => x[0].convert(Type::F64),
             Op::Call(function) => b.call(function, &x),
             Op::Delay(_) | Op::Series(_) | Op::Random(_) => unreachable!("resolved or refused before"),
-            Op::Lookup(_) | Op::Convert(_) => unreachable!("only fixed steps are approximated"),
+            Op::Lookup(_) | Op::Convert(_) | Op::Accumulate => unreachable!("only fixed steps are approximated"),
         }
     }
 }

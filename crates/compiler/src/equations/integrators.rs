@@ -17,15 +17,15 @@ pub fn write_updates(
     published: &[VariableId],
 ) {
     let states: Vec<VariableId> = class.states().collect();
-    let gates =
-        if method == Method::RushLarsen { gates::find(equations, &states, published) } else { Default::default() };
+    let wants_gates = method == Method::RushLarsen || method == Method::Euler && precision == Precision::Single;
+    let gates = if wants_gates { gates::find(equations, &states, published) } else { Default::default() };
     equations.gates = gates.keys().copied().collect();
     for state in states {
         let (y, rate) = (equations.values[state.index()], equations.definitions[state.index()]);
         let g = &mut equations.graph;
         let step = g.leaf(Leaf::Step);
         let change = g.multiply(step, rate);
-        let updates = match gates.get(&state) {
+        let updates = match gates.get(&state).filter(|_| method == Method::RushLarsen) {
             Some(gate) => vec![(Column::Value(state), relax(g, y, change, gate, precision))],
             None if method == Method::Rk4 => rk4_stage(g, state, y, change).to_vec(),
             None => vec![(Column::Value(state), g.add(y, change))],

@@ -26,6 +26,7 @@ use crate::tables::Table;
 
 pub struct Equations<'m> {
     pub model: &'m Model,
+    pub precision: Precision,
     pub classes: Vec<ClassEquations>,
 }
 
@@ -41,7 +42,8 @@ pub struct ClassEquations {
     pub writes: Vec<Write>,
     /// Further nodes that rewrites keep up to date, but that never decide a rewrite.
     pub followers: Vec<Id>,
-    /// The states that Rush-Larsen advances exponentially.
+    /// The states that Rush-Larsen advances exponentially and that single precision may store in float32. Empty
+    /// where neither applies.
     pub gates: Vec<VariableId>,
     pub tables: Vec<Table>,
 }
@@ -75,7 +77,7 @@ pub type Marks = Vec<Vec<bool>>;
 impl<'m> Equations<'m> {
     /// The equations as written, with removable singularities repaired, and the integrator's updates.
     pub fn new(model: &'m Model, method: Method, precision: Precision) -> Result<Self, Problems> {
-        let mut equations = Self::as_written(model)?;
+        let mut equations = Self { precision, ..Self::as_written(model)? };
         for (equations, class) in equations.classes.iter_mut().zip(&model.classes) {
             equations.open_held(class);
             singularities::repair(equations, class);
@@ -95,7 +97,7 @@ impl<'m> Equations<'m> {
         for (equations, class) in classes.iter_mut().zip(&model.classes) {
             equations.translate_rest(class);
         }
-        Ok(Self { model, classes })
+        Ok(Self { model, precision: Precision::Double, classes })
     }
 
     /// By class, the variables that rates depend on through links.

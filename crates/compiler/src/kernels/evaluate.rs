@@ -4,11 +4,11 @@ use blastema_kernel::{BinaryOp, Term, Type, UnaryOp};
 use blastema_model::{ClassId, Grid, VariableId};
 
 use super::writer::{Site, Writer};
-use crate::deep;
 use crate::equations::graph::{Column, Id, Leaf, Op, Side, StageFact};
 use crate::layout::Field;
 use crate::schedule::View;
 use crate::share::{Hop, Numbering};
+use crate::{deep, single};
 
 impl<'b> Writer<'_, 'b> {
     pub fn variable(&mut self, site: &mut Site<'b>, variable: VariableId) -> Term<'b> {
@@ -53,6 +53,14 @@ impl<'b> Writer<'_, 'b> {
         match (op, operands) {
             (Op::Leaf(_) | Op::Delay(_), _) if self.now.view == View::Start => self.leaf_at_start(site, op),
             (Op::Leaf(leaf), _) => self.leaf(site, leaf),
+            // A column that is kept in float32 need not pass through float64.
+            (Op::Convert(Type::F32), &[stored])
+                if let Op::Leaf(Leaf::Stored(column)) = graph.op(stored)
+                    && self.now.view != View::Start
+                    && self.generator.layout.width(class, column) == Type::F32 =>
+            {
+                self.column(site, column)
+            }
             (Op::Select | Op::Guarded, &[condition, then, otherwise]) => {
                 if let Some(holds) = self.settled(site, condition) {
                     return self.value(site, if holds { then } else { otherwise });
@@ -79,6 +87,7 @@ impl<'b> Writer<'_, 'b> {
                     Op::Call(function) => b.call(function, &x),
                     Op::Lookup(lookup) => self.lookup(site, lookup, &x),
                     Op::Convert(width) => x[0].convert(width),
+                    Op::Accumulate => single::accumulate(x[0], x[1], self.now.step),
                     Op::Delay(variable) => self.delayed(site, variable, x[0]),
                     Op::Series(series) => self.series(site, series, x[0]),
                     Op::Random(law) => self.random(site, law, &x),
@@ -139,7 +148,7 @@ impl<'b> Writer<'_, 'b> {
             Leaf::Instance => self.global_id(site).convert(Type::F64),
             Leaf::Data(column) => self.load(site, Field::Data(column)),
             Leaf::HasNeighbour(side) => self.has_neighbour(site, side),
-            Leaf::Stored(column) => self.column(site, column),
+            Leaf::Stored(column) => self.column(site, column).convert(Type::F64),
             Leaf::Earlier(held) => self.column(site, Column::Value(held)),
             Leaf::Held(held) => self.held(site, held),
             Leaf::NeighbourState(state, side) => {

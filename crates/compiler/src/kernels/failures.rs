@@ -1,6 +1,6 @@
 //! Notices each instance's first non-finite value, at the cost of one operation for each value written.
 
-use blastema_kernel::{AtomicOp, Local, Term};
+use blastema_kernel::{AtomicOp, Local, Term, Type};
 use blastema_model::VariableId;
 
 use super::writer::{Site, Writer};
@@ -12,12 +12,14 @@ impl<'b> Writer<'_, 'b> {
     pub fn watch(&self, site: &Site<'b>, failure: Local, steps_done: Term<'b>, values: &[(VariableId, Term<'b>)]) {
         let (b, class) = (self.b, self.generator.equations.model.class(site.class));
         let values: Vec<_> = values.iter().copied().filter(|&(id, _)| !class.variable(id).observes).collect();
-        if values.is_empty() {
-            return;
-        }
         // Zero times anything is zero, but for a NaN or an infinity.
-        let zero = values.iter().fold(b.constant(0.0), |zero, (_, value)| value.fma(0.0, zero));
-        b.rarely(zero.differs(0.0), || {
+        let any_of = |width: Type| {
+            let mut of_width = values.iter().map(|&(_, value)| value).filter(|value| value.ty == width).peekable();
+            let zero = of_width.peek()?.like(0.0);
+            Some(of_width.fold(zero, |zero, value| value.fma(0.0, zero)).differs(0.0))
+        };
+        let Some(any) = [Type::F64, Type::F32].into_iter().filter_map(any_of).reduce(|a, b| a | b) else { return };
+        b.rarely(any, || {
             let first = values.iter().rev().fold(b.constant(0_i64), |later, &(variable, value)| {
                 value.abs().lt(f64::INFINITY).select(later, i64::from(variable.0))
             });

@@ -11,6 +11,7 @@ mod failures;
 mod halo;
 mod links;
 mod readout;
+mod resident;
 mod signals;
 mod start;
 mod step;
@@ -28,7 +29,7 @@ use writer::Writer;
 use crate::equations::graph::Column;
 use crate::equations::{Equations, Lifetime, Pass};
 use crate::layout::{Field, Layout, Region};
-use crate::plan::{Action, Call, ClassPlan, Exchanges, FailureCode, Persistent, Plan};
+use crate::plan::{Action, Call, ClassPlan, Exchanges, FailureCode, Persistent, Plan, Resident};
 use crate::schedule::{Phase, Schedule, Scheduler, View};
 use crate::share::{Footprint, Share, Slots};
 use crate::uniform::Uniforms;
@@ -59,6 +60,7 @@ struct Launches {
     start: Vec<Action>,
     step: Vec<Action>,
     loops: bool,
+    resident: Option<Resident>,
     outputs: readout::Outputs,
     /// By class, for one instance.
     operations: Vec<f64>,
@@ -98,7 +100,7 @@ impl<'a> Generator<'a> {
     ) -> Result<Self, Problems> {
         let (model, divided) = (equations.model, slots.is_some());
         let slots = slots.unwrap_or_else(|| model.classes.iter().map(|class| Slots::whole(class.instances)).collect());
-        let mut layout = Layout::new(model, &schedule.shared, request.step, slots);
+        let mut layout = Layout::new(equations, &schedule.shared, request.step, slots);
         let counter = BufferSpec { element: Type::I64, length: 1, role: BufferRole::State };
         let failure_count = layout.add_buffer("failure count".into(), counter);
         let generator = Self {
@@ -122,14 +124,20 @@ impl<'a> Generator<'a> {
 
     fn launches(&mut self, schedule: &Schedule, request: &Request) -> Launches {
         let (step, operations) = self.step(schedule);
+        let resident = if self.divided { None } else { self.resident(schedule) };
         let outputs = self.readouts(request);
         // Last, because the other kernels decide which invariants it stores.
-        Launches { start: self.start(), step, loops: schedule.loops, outputs, operations }
+        Launches { start: self.start(), step, loops: schedule.loops, resident, outputs, operations }
     }
 
     fn finish(mut self, launches: Launches, exchanges: Option<Exchanges>) -> Result<Plan, Problems> {
-        let (Launches { start, step, loops, outputs, operations }, model) = (launches, self.equations.model);
-        self.kernels.iter().try_for_each(blastema_kernel::verify).map_err(internal_error)?;
+        let (Launches { start, step, loops, mut resident, outputs, operations }, model) =
+            (launches, self.equations.model);
+        let mut kernels = self.kernels.iter().chain(resident.as_ref().map(|resident| &resident.kernel));
+        kernels.try_for_each(blastema_kernel::verify).map_err(internal_error)?;
+        if let Some(resident) = &mut resident {
+            resident.call.kernel = KernelId(self.kernels.len() as u32);
+        }
         if let Some(value) = self.beyond_single {
             let problem =
                 Problem::new(format!("the model's constants give a factor of {value:e}, which f32 cannot hold"));
@@ -149,6 +157,7 @@ impl<'a> Generator<'a> {
             start,
             step,
             loops,
+            resident,
             publish: outputs.publish,
             readouts: outputs.readouts,
             probes: outputs.probes,

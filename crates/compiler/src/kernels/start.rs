@@ -43,8 +43,9 @@ impl Writer<'_, '_> {
         }
         let mut stored = Vec::new();
         for variable in self.generator.stored_variables(class) {
-            let value = self.variable(&mut site, variable);
-            self.store(&site, Field::Column(Column::Value(variable)), value);
+            let column = Column::Value(variable);
+            let value = self.variable(&mut site, variable).convert(self.generator.layout.width(class, column));
+            self.store(&site, Field::Column(column), value);
             stored.push((variable, value));
         }
         if !stored.is_empty() {

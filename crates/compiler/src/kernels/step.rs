@@ -14,7 +14,7 @@ use crate::layout::{Field, Region};
 use crate::plan::{Action, Call};
 use crate::schedule::{Schedule, Segment, View};
 
-const STAGES: u8 = 4;
+pub const STAGES: u8 = 4;
 
 impl Generator<'_> {
     /// The actions of a step, and by class an estimate of their operations on one instance.
@@ -79,17 +79,11 @@ impl<'b> Writer<'_, 'b> {
     /// Writes a segment's kernel, and returns the swap that must follow it, if any.
     fn advance(&mut self, class: ClassId, case: Case, segment: &Segment, loops: bool) -> Option<Action> {
         let segment = &self.remember_first(class, segment, loops);
-        let (b, equations, scheduler) = (self.b, self.generator.equations.class(class), self.generator.scheduler);
+        let (b, equations) = (self.b, self.generator.equations.class(class));
         let shared: BTreeSet<Column> = self.generator.layout.shared_columns(class).collect();
-        let (mut read, mut written, mut swaps) = (BTreeSet::new(), BTreeSet::new(), false);
-        for &pass in &segment.passes {
-            let writes = self.writes(class, case, pass);
-            read.extend(scheduler.needs(scheduler.view(pass), class, writes.iter().map(|write| write.value)).own);
-            if pass != Pass::Remember {
-                written.extend(writes.iter().map(|write| write.column));
-                swaps |= equations.writes_in(pass).any(|write| shared.contains(&write.column));
-            }
-        }
+        let (mut read, mut written) = self.touched(class, case, &segment.passes);
+        let changing = segment.passes.iter().filter(|&&pass| pass != Pass::Remember);
+        let swaps = changing.flat_map(|&pass| equations.writes_in(pass)).any(|write| shared.contains(&write.column));
         if swaps {
             read.extend(shared.difference(&written));
             written.extend(&shared);
@@ -98,7 +92,7 @@ impl<'b> Writer<'_, 'b> {
 
         let (mut site, failure) = (self.own_site(class), b.local(Type::I64));
         site.case = case;
-        site.locals = read.union(&written).map(|&column| (column, b.local(Type::F64))).collect();
+        self.give_locals(&mut site, read.union(&written));
         let mut compute = || {
             for column in read.iter().filter(in_memory) {
                 b.set(site.locals[column], self.load(&site, Field::Column(*column)));
@@ -107,11 +101,11 @@ impl<'b> Writer<'_, 'b> {
             if loops {
                 let reading = b.local_from(given.reading);
                 b.count(given.step, given.end, |step| {
-                    self.one_step(&mut site, segment, step, b.get(reading), failure);
+                    self.one_step(&mut site, segment, [step, b.get(reading), given.stage], failure);
                     b.set(reading, self.next_reading(b.get(reading)));
                 });
             } else {
-                self.one_step(&mut site, segment, given.step, given.reading, failure);
+                self.one_step(&mut site, segment, [given.step, given.reading, given.stage], failure);
             }
         };
         // Appending to a history is a store, which cannot be taken back.
@@ -148,11 +142,28 @@ impl<'b> Writer<'_, 'b> {
         swaps.then(|| Action::Swap(layout.region(class, Region::Front), layout.region(class, Region::Back)))
     }
 
-    fn one_step(&mut self, site: &mut Site<'b>, segment: &Segment, step: Term<'b>, reading: Term<'b>, failure: Local) {
+    /// The instance's own columns that some passes read, and those that they write.
+    pub fn touched(&self, class: ClassId, case: Case, passes: &[Pass]) -> (BTreeSet<Column>, BTreeSet<Column>) {
+        let (scheduler, mut read, mut written) = (self.generator.scheduler, BTreeSet::new(), BTreeSet::new());
+        for &pass in passes {
+            let writes = self.writes(class, case, pass);
+            read.extend(scheduler.needs(scheduler.view(pass), class, writes.iter().map(|write| write.value)).own);
+            written.extend(writes.iter().filter(|_| pass != Pass::Remember).map(|write| write.column));
+        }
+        (read, written)
+    }
+
+    pub fn give_locals<'c>(&self, site: &mut Site<'b>, columns: impl Iterator<Item = &'c Column>) {
+        let layout = &self.generator.layout;
+        site.locals = columns.map(|&column| (column, self.b.local(layout.width(site.class, column)))).collect();
+    }
+
+    /// `now` is the step, the clock's reading and the stage.
+    pub fn one_step(&mut self, site: &mut Site<'b>, segment: &Segment, now: [Term<'b>; 3], failure: Local) {
+        let [step, reading, given_stage] = now;
         let (b, equations) = (self.b, self.generator.equations.class(site.class));
         for &pass in segment.passes.iter().filter(|&&pass| equations.writes_in(pass).next().is_some()) {
             let view = self.generator.scheduler.view(pass);
-            let given_stage = self.arguments.stage;
             let mut run = |stage| {
                 self.enter(view, Some(pass), step, reading, stage);
                 site.scoped(|site| self.pass(site, pass));

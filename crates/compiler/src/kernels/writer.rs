@@ -24,6 +24,8 @@ pub struct Writer<'a, 'b> {
     pub step_size: Term<'b>,
     /// Shared invariants, by node.
     pub parameters: FxHashMap<(ClassId, Id), Term<'b>>,
+    /// Columns whose present values are in group memory, each with the array's length, a power of two.
+    pub in_group: FxHashMap<(ClassId, Column), (Memory, u32)>,
     offsets: FxHashMap<(BufferId, u64), Term<'b>>,
     slots: Vec<(BufferId, Memory)>,
     footprint: Footprint,
@@ -108,6 +110,7 @@ impl<'a, 'b> Writer<'a, 'b> {
             generator,
             b,
             parameters: FxHashMap::default(),
+            in_group: FxHashMap::default(),
             offsets: FxHashMap::default(),
             slots: vec![],
             footprint: Footprint::new(class),
@@ -120,7 +123,12 @@ impl<'a, 'b> Writer<'a, 'b> {
 
     pub fn own_site(&self, class: ClassId) -> Site<'b> {
         let item = self.b.item();
-        Site::new(class, if self.generator.divided { self.arguments.first + item } else { item }, RouteId::OWN)
+        self.site_at(class, if self.generator.divided { self.arguments.first + item } else { item })
+    }
+
+    /// The kernel's own instance, in this slot.
+    pub fn site_at(&self, class: ClassId, index: Term<'b>) -> Site<'b> {
+        Site::new(class, index, RouteId::OWN)
     }
 
     /// Another instance, which a hop leads to.
@@ -190,6 +198,12 @@ impl<'a, 'b> Writer<'a, 'b> {
     }
 
     pub fn load(&mut self, site: &Site<'b>, field: Field) -> Term<'b> {
+        if let Field::Column(column) = field
+            && let Some(&(array, length)) = self.in_group.get(&(site.class, column))
+        {
+            // A grid's cell also loads the neighbours that it does not have.
+            return self.b.load(array, site.index & i64::from(length - 1));
+        }
         let place = self.generator.layout.place(site.class, field);
         if let Field::Column(_) | Field::Invariant(_) | Field::Flags(_) = field {
             self.footprint.note_load(site.route, place, matches!(field, Field::Column(_)));

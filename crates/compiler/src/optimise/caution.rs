@@ -1,6 +1,7 @@
 //! Where one rounding decides the outcome, at values that modellers hit exactly: `49 · (1/49)` is below 1.
 
 use blastema_kernel::{BinaryOp, Comparison, Elementary, UnaryOp};
+use blastema_model::Precision;
 
 use crate::equations::forms::{Product, Sum};
 use crate::equations::graph::{Graph, Id, Leaf, Op};
@@ -31,7 +32,8 @@ impl Caution {
                 }
                 if matches!(op, Op::Binary(BinaryOp::Divide) | Op::Call(Elementary::Pow)) {
                     let divisors = Product::of(g, id).below.into_iter();
-                    jumps.extend(divisors.filter(|&divisor| may_cancel(g, divisor)).map(|divisor| (class, divisor)));
+                    let delicate = divisors.filter(|&divisor| may_cancel(g, divisor, equations.precision));
+                    jumps.extend(delicate.map(|divisor| (class, divisor)));
                 }
             }
         }
@@ -69,13 +71,17 @@ fn has_edge(g: &Graph, id: Id) -> bool {
 }
 
 /// Whether a divisor is a sum with an exponential that could come to 0. If it was not repaired, its pole or 0/0 must
-/// show where the author put it, and not turn into a plausible number.
-fn may_cancel(g: &Graph, divisor: Id) -> bool {
+/// show where the author put it, and not turn into a plausible number. In float32 a sigmoid reaches 1 at ordinary
+/// voltages, so its complement counts too.
+fn may_cancel(g: &Graph, divisor: Id, precision: Precision) -> bool {
     let divisor = if g.op(divisor) == Op::Unary(UnaryOp::Abs) { g.operands(divisor)[0] } else { divisor };
     let terms = Sum::of(g, divisor).products(g);
     let has_exponential = |term: &Product| term.factors().any(|factor| g.op(factor) == Op::Call(Elementary::Exp));
     // A named constant that stands alone may well be −1.
     let is_named = |term: &Product| term.factors().next().is_some() && term.factors().all(|id| g.is_invariant(id));
     let signs_differ = terms.iter().any(|term| term.literal < 0.0) && terms.iter().any(|term| term.literal > 0.0);
+    let is_sigmoid =
+        |term: &Product| term.below.iter().any(|&sum| Sum::of(g, sum).products(g).iter().any(has_exponential));
     terms.iter().any(has_exponential) && (signs_differ || terms.iter().any(is_named))
+        || precision == Precision::Single && signs_differ && terms.iter().any(is_sigmoid)
 }

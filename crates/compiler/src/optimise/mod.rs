@@ -29,8 +29,8 @@ pub const LARGEST_EXPANDED_POWER: f64 = 16.0;
 const LARGEST_SHARED_RECIPROCAL: f64 = f64::from_bits((1023 + 1000) << 52);
 
 /// Returns, by class, the nodes that it had to leave as written.
-pub fn optimise(equations: &mut Equations, precision: Precision) -> Vec<FxHashSet<Id>> {
-    let dynamic = equations.closure(equations.written(), true);
+pub fn optimise(equations: &mut Equations) -> Vec<FxHashSet<Id>> {
+    let (dynamic, precision) = (equations.closure(equations.written(), true), equations.precision);
     let caution = Caution::of(equations, &dynamic);
     let classes = equations.classes.iter_mut().enumerate();
     classes

@@ -2,16 +2,18 @@
 //!
 //! | Stays float64 | Because |
 //! |---|---|
-//! | States, and the sums that advance them | A step's change is often below a float32's last place |
+//! | States, but for coupled cells' [gates], and the sums that advance them | A step's change is often below a float32's last place |
 //! | Time, and arithmetic on it | So is a step, late in a run |
 //! | Invariants, until a rate uses them | They cost nothing, and their parts may be beyond float32's range |
 //! | Sums, differences and comparisons of such values | Neighbouring voltages nearly cancel |
 //! | Whatever rewrites leave as written | One rounding decides it |
 //! | Functions other than `exp` and `log` | They have no float32 form |
 
+mod gates;
 mod saturation;
 
 use blastema_kernel::{BinaryOp, Type};
+pub use gates::accumulate;
 use rustc_hash::FxHashMap;
 
 use crate::equations::graph::{Graph, Id, Leaf, Op, Varies};
@@ -21,9 +23,11 @@ use crate::optimise::Caution;
 pub fn narrow(equations: &mut Equations) {
     let dynamic = equations.closure(equations.written(), true);
     let Caution { pinned, literal } = Caution::of(equations, &dynamic);
+    let exposed = gates::exposed(equations);
     for (k, class) in equations.classes.iter_mut().enumerate() {
         let saturates = saturation::saturating(class, &equations.model.classes[k], &dynamic[k]);
         narrow_class(class, &dynamic[k], &pinned[k], &literal[k], &saturates);
+        gates::narrow(class, &equations.model.classes[k], &exposed[k]);
     }
 }
 

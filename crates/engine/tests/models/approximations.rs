@@ -167,6 +167,39 @@ fn single_precision_keeps_slow_states_and_late_times() {
     }
 }
 
+/// A tissue's gates that close from near 1, and open from 0.49 past a power of two, by a hundredth of a last place in a step.
+#[test]
+fn gates_in_float32_neither_stall_nor_drift() {
+    let mut cell = Class { grid: Some(Grid { shape: [1; 3] }), ..class(1) };
+    let (pace, starts) = (cell.state(1.0), [1.0, 0.499_999, 0.75]);
+    let gates = starts.map(|initial| cell.state(initial));
+    for (gate, target) in gates.into_iter().zip([0.0, 1.0, 0.75]) {
+        cell.rate(gate, (number(target) - gate) / (of(pace) * pace * 1e9));
+    }
+    let model = model([cell]);
+    for method in [Method::Euler, Method::RushLarsen] {
+        let request = asked(&model, method, 1.0, &gates, SINGLE);
+        let plan = compile(&model, &request).unwrap();
+        let bytes = |&(_, place): &(_, blastema_device::Place)| plan.buffer(place.buffer).spec.element.bytes();
+        assert_eq!(plan.classes[0].states.iter().map(bytes).collect::<Vec<_>>()[1..], [4; 3]);
+        let (trace, decay) = (run(&model, &request, 20_000), f64::exp(-2e-5));
+        let expected = [decay, 1.0 - 0.500_001 * decay];
+        trace.last().iter().zip(expected).for_each(|(&got, expected)| assert_near(got, expected, 3e-7));
+        assert_eq!(trace.last()[2], 0.75);
+    }
+}
+
+#[test]
+fn single_precision_can_divide_by_the_complement_of_a_sigmoid() {
+    let mut cell = class(1);
+    let v = state_in(&mut cell, number(-87.5), volts(-3.0));
+    let closed = number(1.0) - (sigmoid((of(v) + 17.5) / 3.0) + 0.25) / 1.25;
+    let y = cell.add(Variable::state("y", number(0.0), exp(of(v) / 50.0) / (closed * 0.04)));
+    let model = model([cell]);
+    let trace = run(&model, &asked(&model, Method::Euler, 1.0, &[y], SINGLE), 1);
+    assert_near(trace.last()[0], f64::exp(-1.75 + 70.0 / 3.0) / 0.032, 1e-5);
+}
+
 #[test]
 fn single_precision_limits_a_steep_sigmoid_but_no_other_exponential() {
     let mut cell = class(1);

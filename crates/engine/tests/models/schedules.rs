@@ -27,6 +27,20 @@ fn a_cheap_link_is_recomputed_and_a_costly_one_published() {
     assert_eq!([launches(&costly, Method::Euler), launches(&costly, Method::Rk4)], [2.0, 8.0]);
 }
 
+#[test]
+fn a_gpu_takes_many_steps_of_a_small_coupled_model_in_one_launch() {
+    let plan = |cells, method| {
+        let model = ring(cells, |difference| difference * 0.5);
+        compile(&model, &request(method, 0.01, probes(&model, &[VariableId(0)]))).unwrap()
+    };
+    assert!(plan(257, Method::Euler).resident.is_none());
+    for (cells, method) in [(3, Method::Euler), (100, Method::Rk4), (256, Method::Euler)] {
+        let (plan, schedule) = (plan(cells, method), Schedule { row_every: Some(7), ..every_step(20) });
+        assert!(plan.resident.is_some());
+        assert_same_bits_everywhere(&plan, &schedule, &format!("{cells} cells"));
+    }
+}
+
 fn clocks(instances: u64) -> (Model, VariableId) {
     let mut cell = class(instances);
     let x = cell.state(Expr::Instance);

@@ -29,6 +29,8 @@ pub enum Op {
     Lookup(Lookup),
     /// Between the widths of float.
     Convert(Type),
+    /// `[old, change]`: a [dithered](crate::single::accumulate) sum in float32.
+    Accumulate,
 }
 
 /// A function in one of its class's [tables](crate::tables::Table).
@@ -116,7 +118,7 @@ impl Op {
         match self {
             Self::Literal(_) | Self::Leaf(_) => 0,
             Self::Delay(_) | Self::Series(_) | Self::Unary(_) | Self::Indicator | Self::Convert(_) => 1,
-            Self::Binary(_) | Self::Compare(_) => 2,
+            Self::Binary(_) | Self::Compare(_) | Self::Accumulate => 2,
             Self::Fma | Self::Select | Self::Guarded | Self::Random(_) | Self::Lookup(_) => 3,
             Self::Call(function) => function.definition().operands,
         }
