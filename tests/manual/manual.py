@@ -76,7 +76,8 @@ class Reader:
             if block.language == "toml" and (name := re.match(r"# (\S+\.toml)\n", block.text)):
                 (self.folder / name[1]).write_text(block.text)
             if block.language == "text":
-                assert all(line in self.printed for line in block.text.splitlines()), self.printed
+                for line in block.text.splitlines():
+                    assert re.search(re.escape(line).replace("…", ".*"), self.printed), self.printed
             for command in block.commands():
                 self.type(command)
 
@@ -93,4 +94,6 @@ class Reader:
                 command, shell=True, cwd=self.folder, env=self.environment, capture_output=True, text=True, timeout=600
             )
             self.printed, self.runs = outcome.stdout + outcome.stderr, self.runs + 1
-            assert outcome.returncode == 0 and "warning:" not in outcome.stderr, f"{command}\n{self.printed}"
+            # One cell is solved on the host, and says so when the test asks for a GPU.
+            warns = re.search("warning: (?!the GPU is not used)", outcome.stderr)
+            assert outcome.returncode == 0 and not warns, f"{command}\n{self.printed}"

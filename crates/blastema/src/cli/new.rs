@@ -69,8 +69,12 @@ impl Starting {
         let ((path, text), schema, named) = self.kind.example();
         let name = path.rsplit_once('/').map_or(path, |(_, name)| name);
         let text = format!("#:schema ./{}\n{}", schema.file_name(), text.replace(&format!("examples/{path}"), name));
+        let mut files = named.to_vec();
+        // Another release's schema is no reason to refuse.
+        files.extend((!folder.join(schema.file_name()).is_file()).then_some((schema.file_name(), schema.text())));
         // The file to edit comes last, so that it never stands without the others.
-        write_all(&folder, &[named, &[(schema.file_name(), schema.text()), (name, &text)]].concat())?;
+        files.push((name, &text));
+        write_all(&folder, &files)?;
 
         let enter = (folder.components().any(|part| part.as_os_str() != ".")).then(|| change_directory(&folder));
         let commands = enter.as_deref().into_iter().chain(text.lines().filter_map(|it| it.strip_prefix(COMMAND_MARK)));

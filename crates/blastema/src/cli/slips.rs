@@ -11,13 +11,18 @@ use clap::error::{ContextKind, ContextValue, ErrorKind};
 use super::console::say;
 use crate::{Output, Outputs, Problem};
 
-/// For `blastema FILE`.
+/// For `blastema FILE` and `blastema new FOLDER`.
 pub fn suggest_command(mut reply: clap::Error, arguments: &[OsString]) -> clap::Error {
-    let file = arguments.first().map(Path::new).filter(|file| file.is_file());
-    if let (ErrorKind::InvalidSubcommand, Some(file)) = (reply.kind(), file) {
-        let tip = format!("to run this file, say `{}`", running(file));
-        reply.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));
-    }
+    let tip = match (reply.kind(), arguments) {
+        (ErrorKind::InvalidSubcommand, [file, ..]) if Path::new(file).is_file() => {
+            format!("to run this file, say `{}`", running(file.as_ref()))
+        }
+        (ErrorKind::InvalidValue, [command, folder]) if command == "new" => {
+            format!("for a folder of this name, say `blastema new cell {}`", folder.display())
+        }
+        _ => return reply,
+    };
+    reply.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));
     reply
 }
 

@@ -40,6 +40,14 @@ fn new_overwrites_nothing_and_then_writes_nothing() {
 }
 
 #[test]
+fn an_older_schema_is_kept_and_is_no_obstacle() {
+    let folder = Folder::new();
+    folder.write("experiment.schema.json", "{}");
+    folder.call("new cell .").exits(0);
+    assert_eq!(folder.read("experiment.schema.json"), "{}");
+}
+
+#[test]
 fn the_advice_quotes_a_folder_for_the_shell() {
     let advice = Outcome::of(Folder::new().command("new cell").arg("my study")).exits(0).stdout;
     assert!(advice.contains("    cd 'my study'\n"), "{advice}");
@@ -68,6 +76,7 @@ fn bash_completes_commands_options_and_values() {
 fn a_file_given_to_the_wrong_command_names_the_right_one() {
     let folder = Folder::with(RAMP);
     folder.call("new remd .").exits(0);
+    folder.call("new study").exits(2).says("`blastema new cell study`");
     folder.call("e.toml").exits(2).says("`blastema run e.toml`");
     folder.call("remd e.toml").exits(1).says("`blastema run e.toml`");
     folder.call("plot e.toml").exits(1).says("`blastema run e.toml -o result.csv`");
