@@ -190,10 +190,11 @@ impl DeviceRequest {
         if ranks.is_alone() {
             return Ok(());
         }
-        let read = |path| std::fs::read_to_string(path).unwrap_or_default();
-        let status = read("/proc/self/status");
+        // Where there is no `/proc`, as on macOS, processes are not bound to cores either.
+        let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+        let machine = rustix::system::uname().nodename().to_bytes().to_vec();
         let cores = status.lines().find(|line| line.starts_with("Cpus_allowed:")).unwrap_or_default().to_owned();
-        let places = ranks.combine((read("/proc/sys/kernel/hostname"), cores), |all| all)?;
+        let places = ranks.combine((machine, cores), |all| all)?;
         if !self.cluster.seat.is_replayed {
             let own = &places[ranks.rank()];
             self.cluster.seat.gpu_turn = places[..ranks.rank()].iter().filter(|place| place.0 == own.0).count();
