@@ -11,7 +11,8 @@
 //! Requests take effect in order. Only a few are answered, so launches stream without round trips. Kernels travel as
 //! the portable IR, and no message holds a path. Only [`Request::Foreign`] carries machine code or device addresses.
 
-use std::collections::BTreeMap;
+mod chunks;
+
 use std::io::{self, Read, Write};
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
@@ -19,10 +20,12 @@ use std::time::Duration;
 
 pub use blastema_device::hash::Digest;
 use blastema_device::hash::{FIRST_RESERVED_ID, Hasher};
-use blastema_device::{BufferId, BufferRole, BufferSpec, DeviceError, DeviceInfo, KernelId, Launch, Place, Result};
+use blastema_device::{BufferId, BufferSpec, DeviceError, DeviceInfo, KernelId, Launch, Place, Result};
 use blastema_kernel::{Kernel, Type};
 use serde::{Deserialize, Serialize};
 
+pub use self::chunks::{CHUNK_ELEMENTS, ChunkId, chunk_digests, digest_of_read};
+pub(crate) use self::chunks::{digest_bytes, lasting, lasting_chunks};
 use crate::foreign::Manner;
 use crate::process::WorkerProcess;
 use crate::wire::{self, Frame, HANDSHAKE_LIMIT, WireError};
@@ -36,8 +39,6 @@ pub(crate) const STARTING_TIME: Duration = Duration::from_secs(20);
 /// Longer reads, writes and modules are sent in pieces.
 pub const TRANSFER_BYTES: usize = 4 << 20;
 pub const MODULE_LIMIT: usize = 256 << 20;
-/// Memory is hashed and saved in chunks of this many elements.
-pub const CHUNK_ELEMENTS: u64 = 1 << 17;
 
 pub(crate) const WORKER_LAYER: u8 = u8::MAX;
 /// Buffers and kernels from this id up are the worker's own.
@@ -235,60 +236,4 @@ pub(crate) fn check_module_size(bytes: usize) -> Result<()> {
 pub fn check_ids(first: u32, count: usize) -> Result<()> {
     let reserved = || DeviceError::Invalid(format!("ids from {FIRST_WORKER_ID} up are reserved for workers"));
     (count as u64 <= u64::from(FIRST_WORKER_ID.saturating_sub(first))).then_some(()).ok_or_else(reserved)
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct ChunkId {
-    pub buffer: BufferId,
-    pub index: u32,
-}
-
-impl ChunkId {
-    pub fn start(self) -> Place {
-        self.buffer.at(u64::from(self.index) * CHUNK_ELEMENTS)
-    }
-
-    /// Zero if the buffer ends before it.
-    pub fn elements(self, spec: &BufferSpec) -> u64 {
-        spec.length.saturating_sub(self.start().element).min(CHUNK_ELEMENTS)
-    }
-
-    pub fn bytes(self, spec: &BufferSpec) -> u64 {
-        self.elements(spec) * spec.element.bytes() as u64
-    }
-
-    pub fn digest(self, element: Type, bytes: &[u8]) -> Digest {
-        Digest::of_bytes(element, self.start().element, bytes)
-    }
-}
-
-/// The buffers that are hashed and saved, in order.
-pub(crate) fn lasting(buffers: &BTreeMap<BufferId, BufferSpec>) -> impl Iterator<Item = (BufferId, BufferSpec)> {
-    buffers.iter().map(|(&id, &spec)| (id, spec)).filter(|(_, spec)| spec.role != BufferRole::Scratch)
-}
-
-pub(crate) fn digest_bytes(digests: impl IntoIterator<Item = Digest>) -> Vec<u8> {
-    digests.into_iter().flat_map(|digest| digest.0).flat_map(u64::to_le_bytes).collect()
-}
-
-pub fn digest_of_read(element: Type, bytes: &[u8]) -> Vec<u8> {
-    digest_bytes([Digest::of_bytes(element, 0, bytes)])
-}
-
-pub(crate) fn lasting_chunks(buffers: &BTreeMap<BufferId, BufferSpec>) -> Vec<ChunkId> {
-    let chunks_of = |(buffer, spec): (BufferId, BufferSpec)| {
-        (0..spec.length.div_ceil(CHUNK_ELEMENTS) as u32).map(move |index| ChunkId { buffer, index })
-    };
-    lasting(buffers).flat_map(chunks_of).collect()
-}
-
-/// Reads the answer to [`Request::Hash`]: the digest of each chunk of each buffer that is not scratch.
-pub fn chunk_digests(buffers: &BTreeMap<BufferId, BufferSpec>, answer: &[u8]) -> Result<Vec<(ChunkId, Digest)>> {
-    let ids = lasting_chunks(buffers);
-    if answer.len() != ids.len() * size_of::<Digest>() {
-        return Err(DeviceError::Failed(format!("{} bytes are not the digests of {} chunks", answer.len(), ids.len())));
-    }
-    let digests =
-        answer.as_chunks::<8>().0.as_chunks::<2>().0.iter().map(|words| Digest(words.map(u64::from_le_bytes)));
-    Ok(ids.into_iter().zip(digests).collect())
 }
