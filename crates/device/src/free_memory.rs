@@ -3,6 +3,10 @@
 use std::fs::read_to_string;
 use std::path::Path;
 
+// Of the files that call Unix, this one is compiled first.
+#[cfg(not(unix))]
+compile_error!("Blastema needs Linux or macOS. On Windows, install it inside WSL 2.");
+
 /// The memory that the system calls available, or less if a control group is nearer to its limit. Where there is no
 /// `/proc` to say so, as on macOS, it is all the memory that is installed.
 pub fn host_free_bytes() -> Option<u64> {
