@@ -4,6 +4,9 @@ use rustc_hash::FxHashMap;
 
 use super::graph::{Graph, Id, Op};
 
+/// What lies deeper counts as part of the arm around it. An arm may become a block, and a kernel's nest only so deep.
+const DEEPEST: usize = blastema_kernel::MAX_NESTING / 2;
+
 /// A set of nodes that are needed under the same conditions.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Arm(usize);
@@ -56,6 +59,10 @@ impl Arms {
     }
 
     fn child(&mut self, parent: Arm, condition: Id, holds: bool) -> Arm {
+        let mut lineage = std::iter::successors(Some(parent), |&arm| (arm != Arm::ROOT).then(|| self.parents[arm.0]));
+        if lineage.nth(DEEPEST).is_some() {
+            return parent;
+        }
         *self.children.entry((parent, condition, holds)).or_insert_with(|| {
             self.parents.push(parent);
             Arm(self.parents.len() - 1)
