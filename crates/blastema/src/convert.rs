@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use blastema_diagnostics::{Problem, Problems};
 use blastema_results::{Format, Heading, Results, frames_folder, sidecar_path};
 
-use crate::files::check_distinct;
+use crate::files::Taken;
 use crate::rows::TableOutput;
 use crate::{Error, Output};
 
@@ -24,8 +24,9 @@ impl From<Problem> for Stop {
 
 /// All that reading a result may read.
 pub(crate) fn result_files(path: &Path) -> Vec<PathBuf> {
-    let is_series = matches!(Format::of(path), Ok(Format::Vtk));
-    vec![path.into(), if is_series { frames_folder(path) } else { sidecar_path(path) }]
+    let real = path.canonicalize().unwrap_or_else(|_| path.into());
+    let is_series = [path, &real].iter().any(|path| matches!(Format::of(path), Ok(Format::Vtk)));
+    vec![path.into(), if is_series { frames_folder(&real) } else { sidecar_path(path) }]
 }
 
 /// Writes traces or measures in the format of the output's extension, with the same bits. CSV gets `name (unit)`.
@@ -33,8 +34,7 @@ pub fn convert(input: &Path, output: &Output, with_units: bool) -> Result<(), Er
     let mut problems = Problems::default();
     let (results, output) = (problems.note(blastema_results::open(input)), problems.note(TableOutput::new(output)));
     let Some((results, output)) = results.zip(output) else { return Err(problems.into()) };
-    check_distinct(&result_files(input), output.destination.iter(), &mut problems);
-    problems.or(())?;
+    output.destination.iter().try_for_each(|destination| Taken::by_inputs(&result_files(input)).add(destination))?;
     let output = TableOutput { titled_units: true, ..output };
     let strip = |heading: &mut Heading| heading.unit.retain(|_| with_units);
     match results {

@@ -78,7 +78,7 @@ impl FieldOutput<'_> {
         let prepared = if rows == 0 {
             destination.clear_folder().and_then(|()| store.create())
         } else if store.is_begun_at(folder, rows) {
-            store.continue_from(rows)
+            destination.keep_folder().and_then(|()| store.continue_from(rows))
         } else if store.is_begun_at(&destination.complete, rows) {
             destination.reopen_folder().and_then(|()| store.continue_from(rows))
         } else {

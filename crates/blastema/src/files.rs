@@ -1,13 +1,18 @@
 //! Output files and folders that take their name only when they are complete.
 
+mod claim;
+mod distinct;
+
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
-use blastema_diagnostics::{Problem, Problems};
+use blastema_diagnostics::Problem;
 use blastema_results::Store;
 
 use crate::Error;
+use claim::Claim;
+pub(crate) use distinct::Taken;
 
 /// A place that can be written, as far as can be told without disturbing what is there.
 pub(crate) struct Destination {
@@ -19,9 +24,27 @@ pub(crate) struct Destination {
     pub partial: Option<PathBuf>,
     /// A file that belongs with it.
     pub companion: Option<Box<Destination>>,
+    claim: Claim,
+    /// Whether it is put on the disk before it takes its name.
+    is_secured: bool,
 }
 
 impl Destination {
+    fn at(shown: &Path, complete: PathBuf, partial: Option<PathBuf>) -> Self {
+        Self { shown: shown.into(), complete, partial, companion: None, claim: Claim::default(), is_secured: true }
+    }
+
+    #[must_use]
+    pub fn with_companion(self, companion: Option<Self>) -> Self {
+        Self { companion: companion.map(Box::new), ..self }
+    }
+
+    /// For one of thousands of small files, where waiting for the disk would take longer than the run.
+    #[must_use]
+    pub fn unsecured(self) -> Self {
+        Self { is_secured: false, ..self }
+    }
+
     pub fn new(path: &Path) -> Result<Self, Problem> {
         Self::examine(path).map_err(|error| cannot_write(path, &error))
     }
@@ -34,7 +57,7 @@ impl Destination {
         let complete = match existing {
             // `/dev/stdout` may lead to a regular file, which is not ours to replace.
             Some(file) if !file.is_file() || path.starts_with("/dev/fd") || path.parent() == Some("/dev".as_ref()) => {
-                return Ok(Self { shown: path.into(), complete: path.into(), partial: None, companion: None });
+                return Ok(Self::at(path, path.into(), None));
             }
             Some(file) if file.permissions().readonly() => return Err(io::Error::other("it is read-only")),
             _ => resolve(path)?,
@@ -44,10 +67,11 @@ impl Destination {
             Ok(_) => fs::remove_file(&partial)?,
             Err(error) if error.kind() == ErrorKind::AlreadyExists && partial.is_file() => {
                 File::options().append(true).open(&partial)?;
+                claim::require_free(&partial)?;
             }
             Err(error) => return Err(error),
         }
-        Ok(Self { shown: path.into(), complete, partial: Some(partial), companion: None })
+        Ok(Self::at(path, complete, Some(partial)))
     }
 
     /// For a [`Store`]. Only another one is ever replaced.
@@ -56,8 +80,9 @@ impl Destination {
             let complete = resolve(path)?;
             let partial = complete.with_added_extension("partial");
             require_replaceable(&complete).and_then(|()| require_replaceable(&partial))?;
+            claim::require_free(&partial)?;
             scratch_beside(&complete)?;
-            Ok(Self { shown: path.into(), complete, partial: Some(partial), companion: None })
+            Ok(Self::at(path, complete, Some(partial)))
         };
         examine().map_err(|error| cannot_write(path, &error))
     }
@@ -73,20 +98,28 @@ impl Destination {
         self.partial.as_ref().unwrap_or(&self.complete)
     }
 
-    /// Makes way for a new [`Self::growing`] folder.
+    /// Makes an empty [`Self::growing`] folder.
     pub fn clear_folder(&self) -> io::Result<()> {
-        set_aside(self.growing()).map(drop)
+        self.claim.take(self.growing(), |folder| set_aside(folder).and_then(|_| fs::create_dir(folder)))
+    }
+
+    /// Goes on in the [`Self::growing`] folder of an earlier run.
+    pub fn keep_folder(&self) -> io::Result<()> {
+        self.claim.take(self.growing(), |_| Ok(()))
     }
 
     pub fn finish_folder(&self) -> io::Result<()> {
+        self.secure()?;
+        // An earlier series must never list the new frames.
+        self.companion.iter().try_for_each(|series| series.remove())?;
         let _earlier = set_aside(&self.complete)?;
-        self.finish()
+        self.rename()
     }
 
     /// The reverse, for a resumed run that had ended before.
     pub fn reopen_folder(&self) -> io::Result<()> {
         self.companion.iter().try_for_each(|companion| companion.remove())?;
-        self.clear_folder().and_then(|()| fs::rename(&self.complete, self.growing()))
+        self.claim.take(self.growing(), |folder| set_aside(folder).and_then(|_| fs::rename(&self.complete, folder)))
     }
 
     /// Removes an earlier file of this name, if there is one.
@@ -94,19 +127,50 @@ impl Destination {
         if self.partial.is_some() { remove_if_there(&self.complete) } else { Ok(()) }
     }
 
+    /// A part of such a file is of no use, so a failure leaves none.
     pub fn write_whole(&self, write: impl FnOnce(File) -> io::Result<()>) -> Result<(), Problem> {
-        self.create().and_then(write).and_then(|()| self.finish()).map_err(|error| cannot_write(&self.shown, &error))
+        let written = self.create().and_then(|file| {
+            write(file)
+                .and_then(|()| self.finish())
+                .inspect_err(|_| self.partial.iter().for_each(|it| _ = fs::remove_file(it)))
+        });
+        written.map_err(|error| cannot_write(&self.shown, &error))
     }
 
     pub fn create(&self) -> io::Result<File> {
         let Some(partial) = &self.partial else { return File::options().append(true).open(&self.complete) };
         // Truncating would write through a link to some other file.
-        remove_if_there(partial).and_then(|()| File::create_new(partial))
+        self.claim.take(partial, |partial| remove_if_there(partial).and_then(|()| File::create_new(partial)))
     }
 
     pub fn finish(&self) -> io::Result<()> {
-        self.partial.as_ref().map_or(Ok(()), |partial| fs::rename(partial, &self.complete))
+        self.secure().and_then(|()| self.rename())
     }
+
+    /// Otherwise a power cut could leave the name without the content. A network file system also reports only now that
+    /// it had no room.
+    fn secure(&self) -> io::Result<()> {
+        self.partial.iter().filter(|_| self.is_secured).try_for_each(|partial| put_on_disk(partial))
+    }
+
+    fn rename(&self) -> io::Result<()> {
+        self.partial.iter().try_for_each(|partial| fs::rename(partial, &self.complete))?;
+        self.claim.release();
+        Ok(())
+    }
+}
+
+fn put_on_disk(path: &Path) -> io::Result<()> {
+    if path.is_dir() {
+        return fs::read_dir(path)?.try_for_each(|entry| put_on_disk(&entry?.path()));
+    }
+    // Some file systems cannot be asked to.
+    let is_unable = |error: &io::Error| matches!(error.kind(), ErrorKind::Unsupported | ErrorKind::InvalidInput);
+    File::options()
+        .write(true)
+        .open(path)?
+        .sync_data()
+        .or_else(|error| if is_unable(&error) { Ok(()) } else { Err(error) })
 }
 
 pub(crate) fn cannot_write(path: &Path, error: &io::Error) -> Problem {
@@ -153,21 +217,6 @@ fn set_aside(folder: &Path) -> io::Result<Option<tempfile::TempDir>> {
     }
     let scratch = scratch_beside(folder)?;
     fs::rename(folder, scratch.path().join("replaced")).map(|()| Some(scratch))
-}
-
-pub(crate) fn check_distinct<'a>(
-    inputs: &[PathBuf],
-    outputs: impl Iterator<Item = &'a Destination>,
-    problems: &mut Problems,
-) {
-    let mut taken: Vec<_> = inputs.iter().filter_map(|path| Some((path.canonicalize().ok()?, "an input"))).collect();
-    for output in outputs {
-        let meets = |path: &PathBuf| output.replaces().any(|own| own.starts_with(path) || path.starts_with(own));
-        if let Some((_, owner)) = taken.iter().find(|(path, _)| meets(path)) {
-            problems.push(Problem::new(format!("writing `{}` would overwrite {owner}", output.shown.display())));
-        }
-        taken.extend(output.replaces().map(|path| (path.clone(), "another output")));
-    }
 }
 
 /// An error that names its file, to pass through a listener.

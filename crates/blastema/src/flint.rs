@@ -3,6 +3,7 @@
 mod columns;
 mod comparison;
 mod headless;
+mod jobs;
 mod spool;
 mod sweep;
 

@@ -10,7 +10,7 @@ use blastema_results::{About, Format, Heading, Layout};
 use serde::Serialize;
 
 use crate::fields::FieldOutput;
-use crate::files::{Destination, check_distinct, output_error};
+use crate::files::{Destination, Taken, output_error};
 use crate::job::Files;
 use crate::pictures::Report;
 use crate::previews::Previews;
@@ -116,7 +116,7 @@ pub fn run_to_files(
         problems.note(output.check_room(layout));
     }
     let tables = own_outputs.iter().flatten().chain(&measures).filter_map(|table| table.destination.as_ref());
-    targets.check_distinct(job.inputs(), tables.chain(&timelines).chain(&state).chain(&report), &mut problems);
+    targets.check_distinct(job.inputs(), &device, tables.chain(&timelines).chain(&state).chain(&report), &mut problems);
     problems.or(())?;
     let mut warnings = Problems::default();
     let mut on_event = |event: Event| {
@@ -203,11 +203,15 @@ impl<'a> Targets<'a> {
     pub fn check_distinct(
         &'a self,
         inputs: &[PathBuf],
+        device: &DeviceRequest,
         others: impl IntoIterator<Item = &'a Destination>,
         problems: &mut Problems,
-    ) {
+    ) -> Taken {
+        let checkpoints = device.checkpoints.as_ref().map(|checkpoints| checkpoints.folder.as_path());
+        let mut taken = Taken::by_inputs(inputs).with_checkpoints(checkpoints);
         let traces = self.traces.iter().flat_map(|traces| &traces.destination);
-        check_distinct(inputs, traces.chain(&self.summary).chain(others), problems);
+        problems.0.extend(traces.chain(&self.summary).chain(others).filter_map(|output| taken.add(output).err()));
+        taken
     }
 
     /// Writes the rows of a run under `titles`, if there are any, and then its summary.

@@ -14,14 +14,14 @@ mod tests;
 mod traces;
 
 use std::io::Write;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use blastema_diagnostics::{Location, Problem, Problems};
 use blastema_picture::{Chart, Figure, Scale, Scene};
 use blastema_results::{Grid, Results};
 
 use crate::convert::result_files;
-use crate::files::{Destination, check_distinct};
+use crate::files::{Destination, Taken};
 use maps::Wave;
 pub(crate) use report::Report;
 use request::{Kind, Log};
@@ -56,19 +56,23 @@ impl Format {
 }
 
 impl Plot {
+    /// The picture's file.
+    pub fn path(&self) -> PathBuf {
+        let beside = || self.result.with_extension(if self.kind == Some(Kind::Wave) { "gif" } else { "png" });
+        self.output.clone().unwrap_or_else(beside)
+    }
+
     /// Writes the picture, and returns warnings of what it leaves out.
     pub fn draw(&self) -> Result<Problems, Problems> {
-        let beside = || self.result.with_extension(if self.kind == Some(Kind::Wave) { "gif" } else { "png" });
-        let path = self.output.clone().unwrap_or_else(beside);
+        let path = self.path();
         let format = Format::of(&path)?;
         let kind = self.kind.or((format == Format::Gif).then_some(Kind::Wave));
         if (kind == Some(Kind::Wave)) != (format == Format::Gif) {
             return Err(Problem::new("a wave is written as .gif, and any other picture as .png or .svg").into());
         }
         let results = blastema_results::open(&self.result)?;
-        let (destination, mut problems) = (Destination::new(&path)?, Problems::default());
-        check_distinct(&result_files(&self.result), [&destination].into_iter(), &mut problems);
-        problems.or(())?;
+        let destination = Destination::new(&path)?;
+        Taken::by_inputs(&result_files(&self.result)).add(&destination)?;
 
         let (plot, mut warnings) = (Self { kind, ..self.clone() }, Problems::default());
         let picture = match &results {

@@ -61,7 +61,7 @@ pub fn remd_to_files(
         let Some(destination) = problems.note(Destination::new(&stream.path)) else { break };
         files.push((stream, destination));
     }
-    targets.check_distinct(&setup.inputs, files.iter().map(|(_, destination)| destination), &mut problems);
+    targets.check_distinct(&setup.inputs, &request, files.iter().map(|(_, destination)| destination), &mut problems);
     problems.or(())?;
     setup.warnings.0.iter().for_each(|warning| on_event(Event::Warning(warning)));
 

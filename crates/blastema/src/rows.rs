@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use blastema_diagnostics::Problem;
 pub(crate) use blastema_results::Format;
 use blastema_results::{
-    About, Heading, Layout, Medium, RowWriter, Store, Table, frames_folder, sidecar_path, sidecar_text,
+    About, Heading, Layout, Medium, RowWriter, Store, Table, frames_folder, is_own_sidecar, sidecar_path, sidecar_text,
 };
 
 use crate::files::{Destination, named_error, output_error};
@@ -32,13 +32,14 @@ impl TableOutput {
             Format::Zarr => Destination::folder(path)?,
             Format::Vtk => {
                 let series = Destination::new(path)?;
-                let folder = Destination::folder(&frames_folder(&series.complete))?;
-                Destination { shown: path.into(), companion: Some(series.into()), ..folder }
+                let mut folder = Destination::folder(&frames_folder(&series.complete))?;
+                folder.shown = path.into();
+                folder.with_companion(Some(series))
             }
             Format::Csv => {
                 let file = Destination::new(path)?;
                 let sidecar = file.partial.as_ref().map(|_| Destination::new(&sidecar_path(&file.complete)));
-                Destination { companion: sidecar.transpose()?.map(Box::new), ..file }
+                file.with_companion(sidecar.transpose()?)
             }
             Format::Isd | Format::Parquet => Destination::new(path)?,
         };
@@ -78,13 +79,13 @@ impl TableOutput {
         let (path, companion) = (&destination.complete, destination.companion.as_ref());
         let finish = || {
             if self.format.is_folder() {
-                // An earlier series must never list the new frames.
-                companion.iter().try_for_each(|series| series.remove())?;
                 destination.finish_folder()?;
                 return companion.map(|_| Store::series(path)).transpose();
             }
             let bytes = companion.map(|_| fs::metadata(destination.growing())).transpose()?.map(|file| file.len());
             let sidecar = bytes.and_then(|bytes| sidecar_text(path, bytes, headings, about));
+            // An earlier one must never describe the new rows.
+            companion.filter(|it| is_own_sidecar(&it.complete)).map_or(Ok(()), |earlier| earlier.remove())?;
             destination.finish().map(|()| sidecar)
         };
         match companion.zip(finish().map_err(|error| output_error(self.blame(error)))?) {

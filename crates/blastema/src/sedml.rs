@@ -81,7 +81,12 @@ impl Simulations {
         let tables = outputs.traces.as_ref().map(|traces| self.destinations(traces)).transpose()?.unwrap_or_default();
         let (only_summary, mut problems) = (Outputs { traces: None, ..outputs.clone() }, Problems::default());
         let targets = Targets::new(&only_summary, &mut problems);
-        targets.check_distinct(&self.description.files, tables.iter().flat_map(|(_, file)| file), &mut problems);
+        targets.check_distinct(
+            &self.description.files,
+            &device,
+            tables.iter().flat_map(|(_, file)| file),
+            &mut problems,
+        );
         problems.or(())?;
         self.warnings().0.iter().for_each(|warning| on_event(Event::Warning(warning)));
 
@@ -91,8 +96,7 @@ impl Simulations {
             for (output, destination) in &tables {
                 let write = |sink: Box<dyn Write>| reports::write(output, &results, sink);
                 match destination {
-                    Some(file) => (file.create().and_then(|sink| write(Box::new(sink))).and_then(|()| file.finish()))
-                        .map_err(|error| cannot_write(&file.shown, &error))?,
+                    Some(file) => file.write_whole(|sink| write(Box::new(sink)))?,
                     None => write(Box::new(io::stdout().lock())).map_err(Error::Listener)?,
                 }
             }

@@ -19,7 +19,7 @@ use std::path::{Path, PathBuf};
 use blastema_device::DeviceError;
 pub use identity::Identity;
 pub use parts::{Part, Source};
-pub use store::{Start, Store};
+pub use store::{Start, Store, uses_name};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

@@ -15,6 +15,26 @@ const UNFINISHED: &str = "blastema.saving";
 const EXTENSION: &str = "checkpoint";
 const KEPT: usize = 2;
 
+/// Whether a file of this name in a checkpoint folder would be replaced or removed.
+pub fn uses_name(file: &Path) -> bool {
+    file.ends_with(JOURNAL)
+        || file.ends_with(UNFINISHED)
+        || step_of(file, is_snapshot).or(step_of(file, is_part)).is_some()
+}
+
+fn is_snapshot(extension: &str) -> bool {
+    extension == EXTENSION
+}
+
+fn is_part(extension: &str) -> bool {
+    extension.starts_with("part-")
+}
+
+fn step_of(file: &Path, has_extension: fn(&str) -> bool) -> Option<u64> {
+    let step = file.file_stem()?.to_str()?.strip_prefix("step-")?.parse().ok()?;
+    has_extension(file.extension()?.to_str()?).then_some(step)
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Start {
     /// Replaces the checkpoints of a finished run, but refuses to lose an unfinished one.
@@ -73,16 +93,13 @@ impl Store {
 
     /// Newest first.
     fn snapshots(&self) -> Result<Vec<(u64, PathBuf)>> {
-        self.files(|extension| extension == EXTENSION)
+        self.files(is_snapshot)
     }
 
     /// With their steps, newest first.
     fn files(&self, has_extension: fn(&str) -> bool) -> Result<Vec<(u64, PathBuf)>> {
         let entries: io::Result<Vec<_>> = fs::read_dir(&self.folder).and_then(Iterator::collect);
-        let step = |path: PathBuf| {
-            let step = path.file_stem()?.to_str()?.strip_prefix("step-")?.parse().ok()?;
-            has_extension(path.extension()?.to_str()?).then_some((step, path))
-        };
+        let step = |path: PathBuf| Some((step_of(&path, has_extension)?, path));
         let mut files: Vec<_> =
             entries.about(&self.folder)?.into_iter().filter_map(|entry| step(entry.path())).collect();
         files.sort_by(|a, b| b.cmp(a));
@@ -91,7 +108,7 @@ impl Store {
 
     fn remove_unlisted_parts(&self) -> Result<()> {
         let snapshots = self.snapshots()?;
-        let mut parts = self.files(|extension| extension.starts_with("part-"))?;
+        let mut parts = self.files(is_part)?;
         parts.retain(|(step, _)| snapshots.iter().all(|(saved, _)| saved != step));
         parts.into_iter().try_for_each(|(_, path)| fs::remove_file(&path).about(&path))
     }

@@ -1,8 +1,18 @@
 //! Located problems in a user's input. Readers collect them all rather than stop at the first.
 
+mod suggestion;
+
+use std::collections::HashSet;
 use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
+
+pub use suggestion::{SuggestionBudget, candidates, nearest};
+
+/// More than these have a common cause, and would scroll the first out of sight.
+const MOST_PROBLEMS: usize = 100;
+/// In bytes. A message may quote its input, which may be a whole file on one line.
+const LONGEST_MESSAGE: usize = 2000;
 
 /// A place in an input file. Lines count from 1; line 0 means the file as a whole.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -64,9 +74,17 @@ impl fmt::Display for Problem {
         if let Some(location) = &self.location {
             write!(f, "{location}: ")?;
         }
-        f.write_str(&self.message)?;
-        self.help.iter().try_for_each(|help| write!(f, "\n  help: {help}"))
+        write_abridged(f, &self.message)?;
+        self.help.iter().try_for_each(|help| f.write_str("\n  help: ").and_then(|()| write_abridged(f, help)))
     }
+}
+
+fn write_abridged(f: &mut fmt::Formatter, text: &str) -> fmt::Result {
+    if text.len() <= LONGEST_MESSAGE {
+        return f.write_str(text);
+    }
+    let [head, tail] = [LONGEST_MESSAGE / 2, text.len() - LONGEST_MESSAGE / 2].map(|at| text.floor_char_boundary(at));
+    write!(f, "{}…{}", &text[..head], &text[tail..])
 }
 
 /// Every problem found in one pass.
@@ -85,6 +103,18 @@ impl Problems {
     /// Keeps the error of `result`, if any, and lets the caller carry on.
     pub fn note<T>(&mut self, result: Result<T, impl Into<Problems>>) -> Option<T> {
         result.map_err(|error| self.0.extend(error.into().0)).ok()
+    }
+
+    /// Without the repeats that come of using a part of a file twice, and with only a count of those beyond a hundred.
+    #[must_use]
+    pub fn tidied(mut self) -> Self {
+        let mut seen = HashSet::new();
+        self.0.retain(|problem| seen.insert(problem.clone()));
+        if self.0.len() > MOST_PROBLEMS + 1 {
+            let more = self.0.drain(MOST_PROBLEMS..).count();
+            self.push(Problem::new(format!("{more} more are not shown")));
+        }
+        self
     }
 
     /// `value` if nothing is wrong.
@@ -109,28 +139,18 @@ impl fmt::Display for Problems {
 impl std::error::Error for Problem {}
 impl std::error::Error for Problems {}
 
-/// The known name that takes the fewest edits to reach, unless that would rewrite over a third of it.
-pub fn nearest<S: AsRef<str>>(misspelt: &str, known: impl IntoIterator<Item = S>) -> Option<S> {
-    let wanted = misspelt.to_lowercase();
-    let allowed = wanted.chars().count().div_ceil(3);
-    known
-        .into_iter()
-        .filter(|name| name.as_ref().len().abs_diff(wanted.len()) <= 4 * allowed)
-        .map(|name| (strsim::osa_distance(&wanted, &name.as_ref().to_lowercase()), name))
-        .filter(|(edits, _)| *edits <= allowed)
-        .min_by_key(|(edits, _)| *edits)
-        .map(|(_, name)| name)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
     #[test]
-    fn suggests_only_a_near_name() {
-        assert_eq!(nearest("lenght", ["step", "length"]), Some("length"));
-        assert_eq!(nearest("membrane.v", ["membrane.C", "membrane.V"]), Some("membrane.V"));
-        assert_eq!(nearest("colour", ["step", "length"]), None);
+    fn a_flood_is_cut_short() {
+        let many = Problems((0..300).map(|k| Problem::new(format!("fault {}", k / 2))).collect()).tidied();
+        assert_eq!((many.0.len(), &*many.0[1].message), (101, "fault 1"));
+        assert_eq!(many.0[100].message, "50 more are not shown");
+        assert_eq!(many.clone().tidied(), many);
+        let shown = Problem::new(format!("`{}` is no number", "é".repeat(100_000))).to_string();
+        assert!(shown.len() < 2100 && shown.ends_with("é` is no number"));
     }
 
     #[test]

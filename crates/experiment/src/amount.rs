@@ -5,6 +5,9 @@ use std::str::FromStr;
 use blastema_diagnostics::Problem;
 use blastema_model::{Scale, Unit, prefix_decade};
 
+/// What word processors make of a hyphen.
+pub(crate) const MINUS_SIGNS: [char; 2] = ['−', '–'];
+
 /// A finite number, in the model's own units unless it carries one.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Amount {
@@ -23,7 +26,7 @@ impl FromStr for Amount {
     type Err = Problem;
 
     fn from_str(text: &str) -> Result<Self, Problem> {
-        let text = text.trim().replace('−', "-");
+        let text = text.trim().replace(MINUS_SIGNS, "-");
         let sign = usize::from(text.starts_with(['-', '+']));
         let (digits, unit) = text.split_at(sign + number_length(&text[sign..]));
         let number = digits.parse::<f64>().ok().filter(|number| number.is_finite());

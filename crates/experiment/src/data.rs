@@ -1,14 +1,15 @@
 //! Numbers that differ from cell to cell and come from outside the equations: `row.NAME` and `field.NAME`.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use blastema_diagnostics::{Problem, Problems};
-use blastema_formats::table::Text;
-use blastema_model::{ClassId, ColumnId, Expr, Unit, VariableId};
+use blastema_diagnostics::{Location, Problem, Problems};
+use blastema_formats::table::{Row, Text};
+use blastema_model::{ClassId, ColumnId, Expr, Unit, Variable};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::amount::scale_of;
-use crate::draft::{Draft, Place, Slot};
+use crate::draft::Draft;
 use crate::{Amount, Given};
 
 const RELATIVE_PATHS: &str = "the path is relative to the experiment file";
@@ -22,6 +23,43 @@ pub(crate) struct Datum {
     pub values: Result<Vec<f64>, Problem>,
     /// How many cells in a row have the same value. The values repeat when they run out.
     pub stride: u64,
+}
+
+/// In the order in which they were added.
+#[derive(Default)]
+pub(crate) struct Data {
+    all: Vec<Datum>,
+    /// `None` for a name that several have.
+    by_name: FxHashMap<String, Option<usize>>,
+    has_units: bool,
+}
+
+impl Data {
+    pub fn push(&mut self, datum: Datum) {
+        self.by_name.entry(datum.name.clone()).and_modify(|place| *place = None).or_insert(Some(self.all.len()));
+        self.has_units |= !datum.unit.is_empty();
+        self.all.push(datum);
+    }
+
+    pub fn len(&self) -> usize {
+        self.all.len()
+    }
+
+    fn find(&self, name: &str) -> Result<&Datum, Problem> {
+        match self.by_name.get(name) {
+            Some(&Some(place)) => Ok(&self.all[place]),
+            Some(None) => Err(Problem::new(format!("several columns are called `{name}`"))),
+            None => Err(Problem::new(format!("there is no `{name}`"))
+                .help("`row.` names a column of the [population], and `field.` an array in [fields]")
+                .suggest(name, self.by_name.keys())),
+        }
+    }
+}
+
+impl Extend<Datum> for Data {
+    fn extend<I: IntoIterator<Item = Datum>>(&mut self, data: I) {
+        data.into_iter().for_each(|datum| self.push(datum));
+    }
 }
 
 /// A `row.NAME` that a caller gives: one value for each cell of a population.
@@ -46,7 +84,7 @@ pub fn require_model_file(path: &Path) -> Result<(), Problem> {
 }
 
 pub(crate) fn read_bytes(path: &Given<PathBuf>) -> Result<Vec<u8>, Problem> {
-    std::fs::read(&path.value).map_err(|error| {
+    blastema_formats::file::read(&path.value).map_err(|error| {
         let problem = path.origin.problem(format!("cannot read `{}`: {error}", path.value.display()));
         problem.help(RELATIVE_PATHS)
     })
@@ -57,20 +95,30 @@ pub(crate) fn read_table(path: &Given<PathBuf>) -> Result<Text, Problems> {
     if table.rows.is_empty() {
         return Err(path.origin.problem(format!("`{}` has no rows", path.value.display())).into());
     }
-    Ok(table)
+    match total_row(&table) {
+        Some(row) => Err(Problem::new("the last row is the total of the others, and would be taken for one of them")
+            .help("delete it")
+            .at(Location { file: path.value.as_path().into(), line: row.line })
+            .into()),
+        None => Ok(table),
+    }
+}
+
+/// A spreadsheet's sums, which say so and add up.
+fn total_row(table: &Text) -> Option<&Row> {
+    let (last, others) = table.rows.split_last().filter(|(_, others)| others.len() > 1)?;
+    let says_so = |cell: &String| ["total", "sum"].iter().any(|word| cell.to_lowercase().contains(word));
+    let adds_up = |column: usize| {
+        let sum: f64 = others.iter().filter_map(|row| table.number(row, column).ok()).sum();
+        table.number(last, column).is_ok_and(|total| (total - sum).abs() < 1e-6 * sum.abs())
+    };
+    (last.cells.iter().any(says_so) && (0..last.cells.len()).any(adds_up)).then_some(last)
 }
 
 impl Draft<'_> {
     /// A datum with a unit is converted to `unit`, if that is known.
     pub fn datum(&mut self, class: ClassId, name: &str, unit: Option<&Unit>) -> Result<Expr, Problem> {
-        let mut named = self.data.iter().filter(|datum| datum.name == name);
-        let datum = named.next().ok_or_else(|| {
-            let help = "`row.` names a column of the [population], and `field.` an array in [fields]";
-            Problem::new(format!("there is no `{name}`")).help(help).suggest(name, self.data.iter().map(|d| &d.name))
-        })?;
-        if named.next().is_some() {
-            return Err(Problem::new(format!("several columns are called `{name}`")));
-        }
+        let datum = self.data.find(name)?;
         let unit = unit.filter(|_| !datum.unit.is_empty());
         let key = unit.map_or(name.to_owned(), |unit| format!("{name} in {}", unit.name));
         if let Some(&variable) = self.geometry.get(&(class, key.clone())) {
@@ -91,20 +139,26 @@ impl Draft<'_> {
 
     /// Columns that are used as written, as in a ratio, must not state one kind of quantity in different units.
     pub fn check_written_units(&self, class: ClassId, expr: &Expr) -> Result<(), Problem> {
-        if self.data.iter().all(|datum| datum.unit.is_empty()) {
+        if !self.data.has_units {
             return Ok(());
         }
-        let defined: FxHashSet<Slot> = self.defined.values().flat_map(|it| &it.places).map(Place::slot).collect();
-        let (mut pending, mut reads) = (self.reads(class, expr), FxHashSet::default());
+        let (mut pending, mut seen, mut read) = (self.reads(class, expr), FxHashSet::default(), BTreeSet::new());
         while let Some(slot) = pending.pop() {
-            if reads.insert(slot) && defined.contains(&slot) {
-                pending.extend(self.reads(slot.0, &self.variable(slot).value));
+            let Variable { name, value, .. } = self.variable(slot);
+            if !seen.insert(slot) {
+                continue;
+            } else if self.defined.get(name).is_some_and(|it| it.places.iter().any(|place| place.slot() == slot)) {
+                pending.extend(self.reads(slot.0, value));
+            } else if slot.0 == class && self.geometry.get(&(class, name.clone())) == Some(&slot.1) {
+                read.extend(self.data.by_name.get(name).copied().flatten());
             }
         }
-        let is_read = |datum: &&Datum| {
-            self.geometry.get(&(class, datum.name.clone())).is_some_and(|&variable| reads.contains(&(class, variable)))
-        };
-        let stated = self.data.iter().filter(|datum| !datum.unit.is_empty()).filter(is_read);
+        // One column stands for all that have its unit.
+        let mut units = FxHashSet::default();
+        let stated = read
+            .into_iter()
+            .map(|place| &self.data.all[place])
+            .filter(|it| !it.unit.is_empty() && units.insert(&it.unit));
         let scaled: Vec<_> = stated.filter_map(|datum| Some((datum, scale_of(&datum.unit).ok()?))).collect();
         for ((a, unit_a), (b, unit_b)) in scaled.iter().flat_map(|a| scaled.iter().map(move |b| (a, b))) {
             if unit_a.convert(1.0, unit_b).is_some_and(|ratio| (ratio - 1.0).abs() > 1e-12) {
@@ -128,37 +182,20 @@ impl Draft<'_> {
 
     /// The value at time 0 in every cell, for a class with one instance in each.
     pub fn in_each_cell(&self, class: ClassId, expr: &Expr) -> Result<Vec<f64>, Problem> {
-        if let Some(value) = self.classes[class.index()].at_start(expr) {
+        let class = &self.classes[class.index()];
+        if let Some(value) = class.at_start(expr) {
             return Ok(vec![value; self.cells.count as usize]);
         }
-        let mut known = FxHashMap::default();
+        let (columns, mut value) = (&class.columns, class.start_values(expr));
         let values = (0..self.cells.count as usize).map(|cell| {
-            known.clear();
-            self.in_cell(class, expr, cell, &mut known)
+            value(&|leaf| match *leaf {
+                Expr::Instance => Some(cell as f64),
+                Expr::Column(column) => Some(&columns[column.index()]).map(|values| values[cell % values.len()]),
+                _ => None,
+            })
         });
         values.collect::<Option<_>>().ok_or_else(|| {
             Problem::new("this cannot be computed before the run").help("use positions, fields and plain constants")
         })
     }
-
-    fn in_cell(&self, id: ClassId, expr: &Expr, cell: usize, known: &mut Known) -> Option<f64> {
-        let class = &self.classes[id.index()];
-        expr.evaluate(&mut |leaf| match *leaf {
-            Expr::Time => Some(0.0),
-            Expr::Instance => Some(cell as f64),
-            Expr::Column(column) => Some(&class.columns[column.index()]).map(|values| values[cell % values.len()]),
-            Expr::Variable(variable) => {
-                if !known.contains_key(&variable) {
-                    // A loop finds this.
-                    known.insert(variable, None);
-                    let value = self.in_cell(id, class.variable(variable).at_start(), cell, known);
-                    known.insert(variable, value);
-                }
-                known[&variable]
-            }
-            _ => None,
-        })
-    }
 }
-
-type Known = FxHashMap<VariableId, Option<f64>>;

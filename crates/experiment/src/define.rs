@@ -2,7 +2,7 @@
 
 use blastema_diagnostics::Problem;
 use blastema_model::{Probe, Role, Unit, Variable};
-use rustc_hash::FxHashSet;
+use rustc_hash::FxHashMap;
 
 use crate::Equation;
 use crate::draft::{Draft, ONLY_MEMBER, Place, Subject};
@@ -12,21 +12,13 @@ use crate::lower::{BUILT_IN, Scope};
 impl<'a> Draft<'a> {
     /// Definitions may use one another in any order.
     pub fn define(&mut self, equations: &[Equation]) {
-        let mut pending: Vec<&Equation> = equations.iter().collect();
-        while !pending.is_empty() {
-            let mut waiting: FxHashSet<&str> = pending.iter().map(|equation| equation.name.as_str()).collect();
-            let before = pending.len();
-            pending.retain(|equation| {
-                let blocked = equation.formula.value.names().iter().any(|(name, _)| waiting.contains(name));
-                if !blocked {
-                    self.define_one(equation);
-                    waiting.remove(equation.name.as_str());
-                }
-                blocked
-            });
-            if pending.len() == before {
-                let circular = |equation: &Equation| equation.formula.origin.problem("the definition is circular");
-                self.problems.0.extend(pending.drain(..).map(circular));
+        let passes = passes(equations);
+        let mut order: Vec<usize> = (0..equations.len()).collect();
+        order.sort_by_key(|&index| passes[index].unwrap_or(usize::MAX));
+        for index in order {
+            match passes[index] {
+                Some(_) => self.define_one(&equations[index]),
+                None => self.problems.push(equations[index].formula.origin.problem("the definition is circular")),
             }
         }
     }
@@ -45,7 +37,7 @@ impl<'a> Draft<'a> {
         }
 
         // It lives beside the variable with the most instances that it mentions.
-        let mentioned = formula.value.names().into_iter().filter_map(|(name, _)| self.subject(name).ok());
+        let mentioned = formula.value.names().into_iter().filter_map(|(name, _)| self.known(name));
         let anywhere = || self.names.listed().next().map(|selection| Subject::from(selection).first_place());
         let Some(home) = mentioned.rev().max_by_key(|subject| subject.places.len()).or_else(anywhere) else {
             return self.problems.push(formula.origin.problem("the model has no variables"));
@@ -67,6 +59,28 @@ impl<'a> Draft<'a> {
         }
         self.defined.insert(name.clone(), defined);
     }
+}
+
+/// In which pass through the list each equation can be defined, going from top to bottom. `None` if it depends on a loop.
+fn passes(equations: &[Equation]) -> Vec<Option<usize>> {
+    let places: FxHashMap<&str, usize> = equations.iter().map(|equation| equation.name.as_str()).zip(0..).collect();
+    let (mut readers, mut waiting) = (vec![Vec::new(); equations.len()], vec![0; equations.len()]);
+    for (reader, equation) in equations.iter().enumerate() {
+        for &read in equation.formula.value.names().iter().filter_map(|(name, _)| places.get(name)) {
+            readers[read].push(reader);
+            waiting[reader] += 1;
+        }
+    }
+    let mut passes = vec![0; equations.len()];
+    let mut ready: Vec<usize> = (0..equations.len()).filter(|&index| waiting[index] == 0).collect();
+    while let Some(read) = ready.pop() {
+        for &reader in &readers[read] {
+            passes[reader] = passes[reader].max(passes[read] + usize::from(reader < read));
+            waiting[reader] -= 1;
+            ready.extend((waiting[reader] == 0).then_some(reader));
+        }
+    }
+    passes.into_iter().zip(waiting).map(|(pass, waiting)| (waiting == 0).then_some(pass)).collect()
 }
 
 impl Subject<'_> {

@@ -7,10 +7,25 @@ use std::str::FromStr;
 use std::sync::Arc;
 
 use blastema_diagnostics::{Location, Problem, Problems};
+use blastema_formats::file;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 use crate::{Given, Origin};
+
+/// A parsed document takes some fifty times the memory of its text. Long lists belong in a table.
+const MOST_BYTES: u64 = 32 << 20;
+
+pub fn read_toml(path: &Path) -> Result<String, Problem> {
+    let text = file::read_up_to(path, MOST_BYTES).and_then(|bytes| file::decode(&bytes));
+    text.map_err(|error| file::unreadable(path, error))
+}
+
+/// A path that a file in `folder` gives. Windows' backslashes divide it on every system, unless a file has that name.
+pub(crate) fn beside(folder: &Path, path: &str) -> PathBuf {
+    let literal = folder.join(path);
+    if literal.exists() { literal } else { folder.join(path.replace('\\', "/")) }
+}
 
 /// Collects the problems of one file.
 pub struct Document {
@@ -53,7 +68,7 @@ impl Document {
     }
 
     pub fn into_problems(self) -> Problems {
-        self.problems.into_inner()
+        self.problems.into_inner().tidied()
     }
 
     fn locate(&self, span: Range<usize>) -> Location {
@@ -217,7 +232,7 @@ impl<'a> Item<'a> {
     }
 
     pub fn path(&self, folder: &Path) -> Option<Given<PathBuf>> {
-        Some(self.text()?.map(|path| folder.join(path)))
+        Some(self.text()?.map(|path| beside(folder, &path)))
     }
 
     /// The value, if it is text. Nothing is reported.
@@ -248,7 +263,9 @@ impl<'a> Item<'a> {
         let number = self.number().or_else(|| self.mismatch("a whole number"))?;
         let suits = number.fract() == 0.0 && number >= least as f64;
         let problem = || Problem::new(format!("expected a whole number of at least {least}, not {number}"));
-        self.checked(suits.then_some(number as u64).ok_or_else(problem))
+        // Above 2⁵³ a float would round it, and two seeds would be one.
+        let exact = self.value.as_integer().and_then(|whole| u64::from_str_radix(whole.as_str(), whole.radix()).ok());
+        self.checked(suits.then(|| exact.unwrap_or(number as u64)).ok_or_else(problem))
     }
 
     /// A number, or text that stands for one.

@@ -14,7 +14,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::Origin;
 use crate::cells::Cells;
-use crate::data::Datum;
+use crate::data::Data;
 use crate::region::Models;
 
 pub(crate) type Slot = (ClassId, VariableId);
@@ -30,7 +30,7 @@ pub(crate) struct Draft<'a> {
     pub defined: FxHashMap<String, Subject<'a>>,
     /// The constants behind `cell.x` and its like, each made once in a class.
     pub geometry: FxHashMap<(ClassId, String), VariableId>,
-    pub data: Vec<Datum>,
+    pub data: Data,
     /// For each state that is to be clamped: when, and to what.
     pub clamps: BTreeMap<Slot, Vec<(Expr, Expr)>>,
     pub models: Models,
@@ -122,16 +122,26 @@ impl<'a> Draft<'a> {
 
     /// A defined variable, else one of the model's.
     pub fn subject(&self, name: &str) -> Result<Subject<'a>, Problem> {
-        match self.defined.get(name) {
-            Some(subject) => Ok(subject.clone()),
-            None => self.model_subject(name).map_err(|problem| problem.suggest(name, self.defined.keys())),
-        }
+        let missing = || self.model_subject(name).map_err(|problem| problem.suggest(name, self.defined.keys()));
+        self.known(name).map_or_else(missing, Ok)
+    }
+
+    /// The same for a name that may well be absent, without the search for a near one.
+    pub fn known(&self, name: &str) -> Option<Subject<'a>> {
+        self.defined.get(name).cloned().or_else(|| self.in_model(name))
+    }
+
+    pub fn in_model(&self, name: &str) -> Option<Subject<'a>> {
+        // The second reading is for a model with a component called `model`.
+        name.strip_prefix("model.")
+            .and_then(|own| self.index.get(own))
+            .or_else(|| self.index.get(name))
+            .map(Subject::from)
     }
 
     fn model_subject(&self, name: &str) -> Result<Subject<'a>, Problem> {
-        let own = name.strip_prefix("model.").unwrap_or(name);
-        // The second reading is for a model with a component called `model`.
-        self.index.get(own).or_else(|| self.index.get(name)).map_or_else(|| self.index.find(own), Ok).map(Subject::from)
+        let missing = || self.index.find(name.strip_prefix("model.").unwrap_or(name)).map(Subject::from);
+        self.in_model(name).map_or_else(missing, Ok)
     }
 
     /// A variable of the model that is to be changed, which a converted copy of another cannot be.
@@ -210,8 +220,9 @@ impl<'a> Draft<'a> {
 /// Like [`Expr::select`], but it extends a piecewise `otherwise`, so that repeating it does not deepen the tree.
 pub(crate) fn first_choice(condition: Expr, then: Expr, otherwise: Expr) -> Expr {
     match otherwise {
-        Expr::Apply(Operator::Piecewise, pieces) => {
-            Expr::Apply(Operator::Piecewise, [condition, then].into_iter().chain(pieces).collect())
+        Expr::Apply(Operator::Piecewise, mut pieces) => {
+            pieces.splice(..0, [condition, then]);
+            Expr::Apply(Operator::Piecewise, pieces)
         }
         otherwise => Expr::select(condition, then, otherwise),
     }

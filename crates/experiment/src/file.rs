@@ -2,9 +2,9 @@
 
 use std::path::Path;
 
-use blastema_diagnostics::{Location, Problem, Problems};
+use blastema_diagnostics::{Problem, Problems};
 
-use crate::document::{Document, Item, Table};
+use crate::document::{Document, Item, Table, beside, read_toml};
 use crate::measure::measures;
 use crate::pacing::Beats;
 use crate::{
@@ -18,10 +18,9 @@ impl Experiment {
     /// Reads as much of a file as makes sense, so that the rest can be checked against the model in the same pass.
     /// The experiment may be run only if there are no problems.
     pub fn read(path: &Path) -> (Self, Problems) {
-        let bytes = std::fs::read(path).map_err(|error| Problem::new(format!("cannot read the file: {error}")));
-        match bytes.and_then(|bytes| decode(&bytes)) {
+        match read_toml(path) {
             Ok(text) => Self::parse(path, &text),
-            Err(problem) => (Self::default(), problem.at(Location::whole_file(path)).into()),
+            Err(problem) => (Self::default(), problem.into()),
         }
     }
 
@@ -32,21 +31,6 @@ impl Experiment {
         let experiment = document.parse(text).map(|root| experiment(document.root(&root), folder));
         (experiment.unwrap_or_default(), document.into_problems())
     }
-}
-
-/// UTF-8, or UTF-16 with or without its byte-order mark; failing those, what Windows calls ANSI.
-fn decode(bytes: &[u8]) -> Result<String, Problem> {
-    let guess = match bytes {
-        [0, _, ..] => encoding_rs::UTF_16BE,
-        [_, 0, ..] => encoding_rs::UTF_16LE,
-        _ if std::str::from_utf8(bytes).is_ok() => encoding_rs::UTF_8,
-        _ => encoding_rs::WINDOWS_1252,
-    };
-    let (text, _, malformed) = guess.decode(bytes);
-    if malformed || text.contains('\0') {
-        return Err(Problem::new("this is not text in a known encoding").help("save it as UTF-8"));
-    }
-    Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
 }
 
 fn experiment(mut root: Table, folder: &Path) -> Experiment {
@@ -114,7 +98,7 @@ fn electrodes(item: &Item, layout: &Layout) -> Vec<Electrode> {
 }
 
 fn array_file(item: &Item, folder: &Path) -> Option<Given<ArrayFile>> {
-    let whole = |text: &str| ArrayFile { path: folder.join(text), name: None };
+    let whole = |text: &str| ArrayFile { path: beside(folder, text), name: None };
     Some(item.text()?.map(|text| ArrayFile::named(&text, folder).unwrap_or_else(|| whole(&text))))
 }
 

@@ -5,10 +5,12 @@ use std::str::FromStr;
 use blastema_diagnostics::Problem;
 use blastema_model::{Function, Operator};
 
-use crate::amount::{Amount, number_length, scale_of, unit_word};
+use crate::amount::{Amount, MINUS_SIGNS, number_length, scale_of, unit_word};
 
-/// Bounds both brackets and chains such as `a - b - c`, because later passes recurse over the tree.
-const DEPTH_LIMIT: usize = 200;
+/// The parser recurses into brackets, signs and powers.
+const MOST_NESTING: usize = 200;
+/// Later passes recurse over the tree, in which each link of a chain such as `a - b - c` is a level too.
+const MOST_HEIGHT: usize = 1000;
 
 /// An expression whose names and units are still as written.
 #[derive(Clone, Debug, PartialEq)]
@@ -40,7 +42,7 @@ impl FromStr for Formula {
         if let Some(amount) = text.parse::<Amount>().ok().filter(|amount| amount.unit.as_ref().is_none_or(is_unit)) {
             return Ok(Self::Amount(amount));
         }
-        let text = text.replace('−', "-");
+        let text = text.replace(MINUS_SIGNS, "-");
         let mut parser = Parser { rest: &text };
         let (formula, _) = parser.expression(0, 0)?;
         if parser.rest.trim().is_empty() { Ok(formula) } else { Err(parser.expected("an operator")) }
@@ -140,7 +142,7 @@ struct Parser<'a> {
 impl<'a> Parser<'a> {
     /// Reads operators that bind at least as tightly as `lowest`.
     fn expression(&mut self, lowest: u8, depth: usize) -> Result<Parsed, Problem> {
-        check_depth(depth)?;
+        check_depth(depth, MOST_NESTING)?;
         let mut left = self.operand(depth + 1)?;
         let mut compared = false;
         while let Some(&(_, operator, precedence)) =
@@ -154,7 +156,7 @@ impl<'a> Parser<'a> {
             left = match left {
                 (Formula::Apply(same, mut operands), height) if folds && same == operator => {
                     operands.push(right.0);
-                    (Formula::Apply(same, operands), check_depth(height.max(right.1 + 1))?)
+                    (Formula::Apply(same, operands), check_depth(height.max(right.1 + 1), MOST_HEIGHT)?)
                 }
                 left => apply(operator, vec![left, right])?,
             };
@@ -272,15 +274,14 @@ impl<'a> Parser<'a> {
 }
 
 fn apply(operator: Operator, operands: Vec<Parsed>) -> Result<Parsed, Problem> {
-    let height = check_depth(operands.iter().map(|(_, height)| height + 1).max().unwrap_or(0))?;
+    let height = check_depth(operands.iter().map(|(_, height)| height + 1).max().unwrap_or(0), MOST_HEIGHT)?;
     Ok((Formula::Apply(operator, operands.into_iter().map(|(formula, _)| formula).collect()), height))
 }
 
-fn check_depth(depth: usize) -> Result<usize, Problem> {
-    match depth {
-        0..=DEPTH_LIMIT => Ok(depth),
-        _ => Err(Problem::new(format!("the expression is nested more than {DEPTH_LIMIT} deep"))),
-    }
+fn check_depth(depth: usize, limit: usize) -> Result<usize, Problem> {
+    (depth <= limit)
+        .then_some(depth)
+        .ok_or_else(|| Problem::new(format!("the expression is nested more than {limit} deep")))
 }
 
 #[cfg(test)]
@@ -303,6 +304,7 @@ mod tests {
             ("a < 2 and order > 1", "(a < 2) && (order > 1)"),
             ("x < 2 mm/ms*y", "x < (2 mm/ms) * y"),
             ("2/s", "(2) / (s)"),
+            ("a – −b", "a - (-b)"),
             ("1e-3*a%2", "mod(0.001 * a, 2)"),
         ] {
             assert_eq!(parse(text), parse(bracketed), "{text}");

@@ -8,7 +8,7 @@ use blastema_model::{Expr, Operator, Role};
 
 use crate::data::read_table;
 use crate::draft::{Draft, Slot};
-use crate::{Column, Given};
+use crate::{Amount, Column, Given};
 
 /// The title of a saved state's first column, which holds the cells' indices.
 pub const STATE_FORMAT: &str = "blastema-state-1";
@@ -37,23 +37,26 @@ impl Draft<'_> {
         let mut absent: BTreeMap<_, _> = self.states().into_iter().map(|state| (state.probe, state.title)).collect();
         let mut unknown = Vec::new();
         for (column, heading) in table.headings.iter().enumerate().skip(1) {
-            let probe = self.target(&heading.name).ok().map(|subject| subject.places[0].probe);
+            let probe = self.in_model(&heading.name).map(|subject| subject.places[0].probe);
             let Some(probe) = probe.filter(|probe| absent.remove(probe).is_some()) else {
                 unknown.push(heading.name.clone());
                 continue;
             };
             let per_cell = self.classes[probe.class.index()].instances as usize;
             let values = loaded.entry((probe.class, probe.variable)).or_insert_with(|| vec![f64::NAN; rows * per_cell]);
-            let may_be_absent = self.variable((probe.class, probe.variable)).only_in.is_some();
+            let variable = self.variable((probe.class, probe.variable));
+            let stated = Some(heading.unit.clone()).filter(|unit| !unit.is_empty());
             for (cell, row) in table.rows.iter().enumerate() {
-                if may_be_absent && row.cells[column].is_empty() {
+                if variable.only_in.is_some() && row.cells[column].is_empty() {
                     continue;
                 }
                 let value = table.number(row, column)?;
                 if !value.is_finite() {
                     return refuse(format!("has no finite `{}` on line {}", heading.name, row.line));
                 }
-                values[cell * per_cell + probe.instance as usize] = value;
+                let converted = Amount { number: value, unit: stated.clone() }.in_unit(&variable.unit);
+                values[cell * per_cell + probe.instance as usize] =
+                    converted.map_err(|problem| path.origin.blame(problem))?;
             }
         }
         if loaded.is_empty() {

@@ -67,7 +67,7 @@ impl Draft<'_> {
                 ("time", false) => Some(self.time_unit.clone()),
                 ("default", false) => scope.default.map(|_| self.variable(scope.part.slot).unit.clone()),
                 (name, false) if BUILT_IN.contains(&name) => None,
-                (name, _) => self.subject(name).ok().map(|subject| subject.unit),
+                (name, _) => self.known(name).map(|subject| subject.unit),
             },
             Formula::Apply(operator, _) if is_relation(*operator) => None,
             Formula::Apply(operator, operands) => {
@@ -91,10 +91,15 @@ impl Draft<'_> {
             "pi" => Ok(std::f64::consts::PI.into()),
             "true" => Ok(1.0.into()),
             "false" => Ok(0.0.into()),
+            _ if (name.starts_with("row.") || name.starts_with("field.")) && self.known(name).is_none() => {
+                if name.starts_with("field.") && self.is_total(class) {
+                    Err(mixes_scales())
+                } else {
+                    self.datum(class, name, scope.unit)
+                }
+            }
             _ => match self.subject(name) {
                 Ok(subject) => self.reach(&subject, scope.part),
-                Err(_) if name.starts_with("field.") && self.is_total(class) => Err(mixes_scales()),
-                Err(_) if name.starts_with("row.") || name.starts_with("field.") => self.datum(class, name, scope.unit),
                 Err(problem) if name.starts_with("cell.") || !name.contains('.') => {
                     Err(problem.suggest(name, BUILT_IN))
                 }

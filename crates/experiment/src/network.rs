@@ -6,7 +6,7 @@
 use std::path::{Path, PathBuf};
 
 use blastema_diagnostics::{Location, Problem, Problems};
-use blastema_formats::table::{Heading, Text};
+use blastema_formats::table::{Heading, Text, find_column};
 use blastema_model::{Class, ClassId, Expr, Feed, Probe, Role, Scale, Unit, Variable, VariableId};
 
 use crate::amount::per;
@@ -80,12 +80,7 @@ impl<'a> Edges<'a> {
     }
 
     fn find(&self, name: &str) -> Result<usize, Problem> {
-        let names = || self.table.headings.iter().map(|heading| &heading.name);
-        let position = names().position(|own| own == name);
-        position.or_else(|| names().position(|own| own.eq_ignore_ascii_case(name))).ok_or_else(|| {
-            let problem = Problem::new(format!("the edge list has no column `{name}`"));
-            problem.suggest(name, names()).at(Location::whole_file(self.path))
-        })
+        find_column(&self.table.headings, name).map_err(|problem| problem.at(Location::whole_file(self.path)))
     }
 
     /// By row.
@@ -128,7 +123,10 @@ impl<'a> Edges<'a> {
 
     /// `None` if no edge has a delay.
     fn lines(&self, unit: &Unit) -> Result<Option<Lines>, Problem> {
-        let Ok(column) = self.find("delay") else { return Ok(None) };
+        if !self.table.headings.iter().any(|heading| heading.name.eq_ignore_ascii_case("delay")) {
+            return Ok(None);
+        }
+        let column = self.find("delay")?;
         let delays = self.numbers("delay", |delay| (0.0..f64::INFINITY).contains(&delay), "0 or more")?;
         let delays = self.converted(column, delays, unit)?;
         Ok(delays.iter().any(|delay| *delay > 0.0).then(|| Lines::of(&self.list, &self.by_edge(&delays))))

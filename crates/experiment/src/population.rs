@@ -5,15 +5,20 @@ use std::path::{Path, PathBuf};
 use blastema_diagnostics::{Location, Problem, Problems};
 use blastema_formats::table::{Text, title_with_unit};
 use blastema_model::Unit;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::amount::scale_of;
-use crate::data::{Datum, read_table};
+use crate::data::{Data, Datum, read_table};
 use crate::document::{Item, Table};
 use crate::sampling::{Law, shares};
 use crate::{Amount, Given, Origin};
 
 /// The values along one axis are held on the host.
 const LONGEST_AXIS: u64 = 100_000_000;
+/// Of cells that differ in data, whose links and columns have indices of 32 bits.
+pub(crate) const MOST_VARIED_CELLS: u64 = i32::MAX as u64;
+/// Over all axes and laws.
+const MOST_VALUES: u64 = 1 << 28;
 
 #[derive(Clone, Debug)]
 pub struct Population {
@@ -97,7 +102,7 @@ impl Label {
 #[derive(Default)]
 pub(crate) struct Members {
     pub count: u64,
-    pub data: Vec<Datum>,
+    pub data: Data,
     pub labels: Vec<Label>,
 }
 
@@ -111,13 +116,13 @@ impl From<Given<u64>> for Population {
 impl Population {
     pub(crate) fn read(mut table: Table, origin: Origin, folder: &Path) -> Option<Self> {
         let file = table.optional("table");
-        let (grid, random) = (table.optional("grid"), table.optional("random"));
-        let sized = random.is_some() || file.is_none() && grid.is_none();
+        let (grid, laws) = (table.optional("grid"), table.optional("random"));
+        let sized = laws.is_some() || file.is_none() && grid.is_none();
         let size = if sized { table.required("size") } else { table.optional("size") };
         let size = size.map(|item| {
             let size = item.whole(1)?.value;
             let problem = || Problem::new(format!("at most {LONGEST_AXIS} members can be drawn"));
-            item.checked((random.is_none() || size <= LONGEST_AXIS).then_some(size).ok_or_else(problem))
+            item.checked((laws.is_none() || size <= LONGEST_AXIS).then_some(size).ok_or_else(problem))
         });
         let name = |item: &Item| item.given(item.key.clone());
         let missing = match table.optional("missing") {
@@ -126,19 +131,31 @@ impl Population {
             }
             item => item.and_then(|item| Some((None, item.real()?))).into_iter().collect(),
         };
-        let grid = grid
-            .iter()
-            .flat_map(Item::entries)
-            .map(|item| (name(&item), axis(&item).unwrap_or(Numbers::bare(vec![0.0]))));
-        let random = random.iter().flat_map(Item::entries).map(|item| {
+        let axes: Vec<_> = grid.iter().flat_map(Item::entries).map(|item| (name(&item), Axis::read(&item))).collect();
+        let random = laws.iter().flat_map(Item::entries).map(|item| {
             let (law, parameters) = law(&item).unwrap_or((Law::Uniform, Numbers::bare(vec![0.0; 2])));
             (name(&item), law, parameters)
         });
-        let (grid, random) = (grid.collect(), random.collect());
+        let random: Vec<_> = random.collect();
         let latin = table.optional("latin_hypercube").and_then(|item| item.flag()).unwrap_or(false);
         let seed = table.optional("seed").and_then(|item| item.whole(0)).map(|seed| seed.value);
         table.finish();
         let size = size.map_or((!sized).then_some(1), |size| size.map(|size| size.value))?;
+        let lengths = || axes.iter().filter_map(|(_, axis)| Some(axis.as_ref()?.len()));
+        let (members, values) = (
+            lengths().fold(size, u64::saturating_mul),
+            lengths().sum::<u64>() + size.saturating_mul(random.len() as u64),
+        );
+        if let Some(item) =
+            grid.iter().chain(&laws).next().filter(|_| members > MOST_VARIED_CELLS || values > MOST_VALUES)
+        {
+            item.report(format!(
+                "there would be over {MOST_VARIED_CELLS} members, or over {MOST_VALUES} values to vary"
+            ));
+            return None;
+        }
+        let grid =
+            axes.into_iter().map(|(name, axis)| (name, axis.map_or(Numbers::bare(vec![0.0]), Axis::numbers))).collect();
         Some(Self { origin, size, table: file.and_then(|item| item.path(folder)), missing, grid, random, latin, seed })
     }
 
@@ -160,10 +177,13 @@ impl Population {
         }
         if let Some((path, table)) = self.table.as_ref().and_then(|path| Some((path, problems.note(read_table(path))?)))
         {
-            let names = || table.headings.iter().map(|heading| &heading.name);
+            let names: FxHashSet<&String> = table.headings.iter().map(|heading| &heading.name).collect();
+            // A rule without a name is the only one.
+            let rules: FxHashMap<_, _> =
+                self.missing.iter().map(|(name, value)| (name.as_ref().map(|it| &it.value), *value)).collect();
             for name in self.missing.iter().filter_map(|(name, _)| name.as_ref()) {
-                if names().all(|known| *known != name.value) {
-                    problems.push(name.origin.problem("the table has no such column").suggest(&name.value, names()));
+                if !names.contains(&name.value) {
+                    problems.push(name.origin.problem("the table has no such column").suggest(&name.value, &names));
                 }
             }
             for (column, heading) in table.headings.iter().enumerate().rev() {
@@ -179,7 +199,8 @@ impl Population {
                     entries: Entries::Texts(table.rows.iter().map(text).collect()),
                     stride,
                 });
-                let values = self.numbers(&table, column, &path.value);
+                let stand_in = rules.get(&Some(name)).or(rules.get(&None)).copied();
+                let values = Self::numbers(&table, column, stand_in, &path.value);
                 members.data.push(Datum { name: format!("row.{name}"), unit, values, stride });
             }
             members.count = members.count.saturating_mul(table.rows.len() as u64);
@@ -188,14 +209,13 @@ impl Population {
         members
     }
 
-    fn numbers(&self, table: &Text, column: usize, path: &Path) -> Result<Vec<f64>, Problem> {
+    fn numbers(table: &Text, column: usize, stand_in: Option<f64>, path: &Path) -> Result<Vec<f64>, Problem> {
         let name = &table.headings[column].name;
-        let rule = self.missing.iter().find(|(own, _)| own.as_ref().is_none_or(|own| own.value == *name));
         let numbers = table.rows.iter().map(|row| {
             if !["", "na", "n/a", "#n/a", "nan"].iter().any(|gap| row.cells[column].eq_ignore_ascii_case(gap)) {
                 return table.number(row, column);
             }
-            rule.map(|(_, value)| *value).ok_or_else(|| {
+            stand_in.ok_or_else(|| {
                 let help = format!("say under [population] what stands in for it, as in `missing = {{ {name} = 0 }}`");
                 let location = Location { file: path.into(), line: row.line };
                 Problem::new(format!("a value of `{name}` is missing")).help(help).at(location)
@@ -216,26 +236,53 @@ impl Members {
     }
 }
 
-/// A list of numbers, or evenly spaced ones with both ends.
-fn axis(item: &Item) -> Option<Numbers> {
-    if !item.is_table() {
-        return Numbers::read(&item.each(|value| Some(value.clone()))?);
+/// The values of one name in a grid. Evenly spaced ones are made only when the whole grid is known to fit.
+enum Axis {
+    Listed(Numbers),
+    Spaced { ends: Numbers, law: Law, count: u64 },
+}
+
+impl Axis {
+    fn read(item: &Item) -> Option<Self> {
+        if !item.is_table() {
+            return Numbers::read(&item.each(|value| Some(value.clone()))?).map(Self::Listed);
+        }
+        let mut table = item.table()?;
+        let [from, to] = ["from", "to"].map(|key| table.required(key));
+        let count = table.required("count").and_then(|item| item.whole(2));
+        let law = if table.optional("log").and_then(|item| item.flag()) == Some(true) {
+            Law::LogUniform
+        } else {
+            Law::Uniform
+        };
+        table.finish();
+        let ends = Numbers::read(&[from?, to?])?;
+        let (from, to, count) = (ends.values[0], ends.values[1], count?.value);
+        let too_long = (count > LONGEST_AXIS).then_some("the `count` is too large");
+        if let Some(objection) = law.objection([from.min(to), from.max(to)]).or(too_long) {
+            item.report(objection);
+            return None;
+        }
+        Some(Self::Spaced { ends, law, count })
     }
-    let mut table = item.table()?;
-    let [from, to] = ["from", "to"].map(|key| table.required(key));
-    let count = table.required("count").and_then(|item| item.whole(2));
-    let law =
-        if table.optional("log").and_then(|item| item.flag()) == Some(true) { Law::LogUniform } else { Law::Uniform };
-    table.finish();
-    let Numbers { values, unit } = Numbers::read(&[from?, to?])?;
-    let (from, to, last) = (values[0], values[1], count?.value - 1);
-    let too_long = (last >= LONGEST_AXIS).then_some("the `count` is too large");
-    if let Some(objection) = law.objection([from.min(to), from.max(to)]).or(too_long) {
-        item.report(objection);
-        return None;
+
+    fn len(&self) -> u64 {
+        match self {
+            Self::Listed(numbers) => numbers.values.len() as u64,
+            Self::Spaced { count, .. } => *count,
+        }
     }
-    let values = (0..last).map(|k| law.quantile([from, to], k as f64 / last as f64)).chain([to]).collect();
-    Some(Numbers { values, unit })
+
+    fn numbers(self) -> Numbers {
+        match self {
+            Self::Listed(numbers) => numbers,
+            Self::Spaced { ends: Numbers { values, unit }, law, count } => {
+                let (from, to, last) = (values[0], values[1], count - 1);
+                let values = (0..last).map(|k| law.quantile([from, to], k as f64 / last as f64)).chain([to]).collect();
+                Numbers { values, unit }
+            }
+        }
+    }
 }
 
 fn law(item: &Item) -> Option<(Law, Numbers)> {

@@ -94,7 +94,8 @@ impl Options {
 
     /// For each record, the timing that it would have alone.
     pub(crate) fn record_timings(&self, mut timing: impl FnMut(&Self) -> Timing) -> Vec<Timing> {
-        self.records().map(|record| timing(&Self { record: record.clone(), ..self.clone() })).collect()
+        let shared = Self { set: vec![], more_records: vec![], ..self.clone() };
+        self.records().map(|record| timing(&Self { record: record.clone(), ..shared.clone() })).collect()
     }
 }
 

@@ -1,8 +1,10 @@
 //! `[[stimulus]]`: pulses that drive a variable or add to a rate.
 
+use std::collections::BTreeSet;
+
 use blastema_diagnostics::Problem;
 use blastema_model::{ClassId, Clock, Expr, Method, Operator, Role, Unit, VariableId};
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::amount::per;
 use crate::draft::{Draft, Part, Slot, Subject, first_choice};
@@ -34,9 +36,11 @@ impl Draft<'_> {
         let name = format!("stimulus{number}");
         for part in subject.parts() {
             let role = self.variable(part.slot).role;
-            let own = self.variable(part.slot).value.clone();
+            // It grows with each stimulus, so it is copied only if it is needed.
+            let uses_default = stimulus.strength.value.names().contains(&("default", false));
+            let own = uses_default.then(|| self.variable(part.slot).value.clone());
             let (unit, default) = match (stimulus.effect, role == Role::State) {
-                (Effect::Value, false) => (subject.unit.clone(), Some(&own)),
+                (Effect::Value, false) => (subject.unit.clone(), own.as_ref()),
                 (Effect::Rate, true) => (per(&subject.unit, self.time_unit), None),
                 (Effect::Value, true) => match self.check_clamp(part.slot, &subject.title) {
                     Ok(()) => (subject.unit.clone(), None),
@@ -64,11 +68,11 @@ impl Draft<'_> {
                 continue;
             }
             let variable = self.variable_mut(part.slot);
-            if role == Role::Constant {
-                variable.value = variable.initial.take().unwrap_or(own);
+            if let Some(initial) = variable.initial.take_if(|_| role == Role::Constant) {
+                variable.value = initial;
             }
             for value in std::iter::once(&mut variable.value).chain(&mut variable.initial) {
-                *value = first_choice(acts.clone(), strength.clone(), value.clone());
+                *value = first_choice(acts.clone(), strength.clone(), std::mem::replace(value, Expr::Held));
             }
             if role == Role::Constant {
                 self.let_vary(part.slot, pacing.own_variables);
@@ -131,24 +135,30 @@ impl Draft<'_> {
 
     /// Makes a driven constant algebraic, and with it the model's constants that are computed from it.
     fn let_vary(&mut self, driven: Slot, own_variables: &[usize]) {
+        let mut readers = FxHashMap::<Slot, Vec<Slot>>::default();
+        for (class, &count) in (0..).map(ClassId).zip(own_variables) {
+            for slot in (0..count as u32).map(|id| (class, VariableId(id))) {
+                let variable = Some(self.variable(slot)).filter(|variable| variable.role == Role::Constant);
+                for read in variable.map_or(vec![], |variable| self.reads(class, variable.at_start())) {
+                    readers.entry(read).or_default().push(slot);
+                }
+            }
+        }
         let mut varying = FxHashSet::default();
-        let mut found = vec![driven];
+        let mut found = BTreeSet::from([driven]);
         while !found.is_empty() {
-            for slot in found {
+            for &slot in &found {
                 self.variable_mut(slot).role = Role::Algebraic;
                 varying.insert(slot);
             }
-            let classes = (0..).map(ClassId).zip(own_variables);
-            let slots = classes.flat_map(|(class, count)| (0..*count as u32).map(move |id| (class, VariableId(id))));
+            // One that reads a state means that state's initial value, and has to stay as it is.
+            let allows = |read: &Slot| varying.contains(read) || !self.varies_in_time(read.0, &read.1.into());
             let follows = |slot: &Slot| {
-                let (variable, is_varying) = (self.variable(*slot), |read: &Slot| varying.contains(read));
-                // One that reads a state means that state's initial value, and has to stay as it is.
-                let is_fixed = |read: &Slot| !self.varies_in_time(read.0, &read.1.into());
-                let reads =
-                    if variable.role == Role::Constant { self.reads(slot.0, variable.at_start()) } else { vec![] };
-                reads.iter().any(is_varying) && reads.iter().all(|read| is_varying(read) || is_fixed(read))
+                !varying.contains(slot) && self.reads(slot.0, self.variable(*slot).at_start()).iter().all(allows)
             };
-            found = slots.filter(follows).collect();
+            let affected: BTreeSet<Slot> =
+                found.iter().filter_map(|slot| readers.get(slot)).flatten().copied().collect();
+            found = affected.into_iter().filter(follows).collect();
         }
     }
 }

@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use blastema_diagnostics::{Problem, Problems};
+use blastema_diagnostics::{Problem, Problems, SuggestionBudget};
 use blastema_model::{Class, ClassId, Expr, Method, Model, NameIndex, Probe};
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use crate::cells::Cells;
 use crate::draft::{Draft, Part, instance_in_cell};
-use crate::population::Members;
+use crate::population::{MOST_VARIED_CELLS, Members};
 use crate::replicate::{replicate, too_many};
 use crate::stimulus::Pacing;
 use crate::{
@@ -73,7 +73,7 @@ impl Study {
 impl Experiment {
     /// `free_bytes` is the host's free memory, if known, which bounds the columns and links that cells repeat.
     pub fn apply(&self, mut model: Model, purpose: Purpose, free_bytes: Option<u64>) -> Result<Study, Problems> {
-        let mut problems = Problems::default();
+        let (mut problems, _budget) = (Problems::default(), SuggestionBudget::begin());
         let Members { count, mut data, mut labels } = match &self.layout {
             Layout::Population(population) => population.members(self.options.seed, &mut problems),
             _ => Members::default(),
@@ -158,12 +158,8 @@ impl Experiment {
             }
         }
 
-        let Draft { mut problems, mut warnings, .. } = draft;
         // A formula is lowered once for each class that it serves.
-        for list in [&mut problems, &mut warnings] {
-            let mut seen = FxHashSet::default();
-            list.0.retain(|problem| seen.insert(problem.clone()));
-        }
+        let (problems, warnings) = (draft.problems.tidied(), draft.warnings.tidied());
         problems.or(Study {
             model,
             cells: count,
@@ -216,7 +212,7 @@ impl Experiment {
         };
         match 2 * (data + self.fields.len() + self.electrodes.len()) + coupling {
             0 => u64::MAX,
-            numbers => (free_bytes.unwrap_or(u64::MAX) / (8 * numbers as u64)).min(i32::MAX as u64),
+            numbers => (free_bytes.unwrap_or(u64::MAX) / (8 * numbers as u64)).min(MOST_VARIED_CELLS),
         }
     }
 

@@ -36,7 +36,7 @@ pub fn locate(importer: &Path, href: &str, at: &Location) -> Result<Found, Probl
 
 impl Found {
     pub fn read(&self, at: &Location) -> Result<XmlFile, Problem> {
-        XmlFile::decode(&self.path, std::fs::read(&self.path).map_err(|error| failure(&self.path, error, at))?)
+        XmlFile::decode(&self.path, crate::file::read(&self.path).map_err(|error| failure(&self.path, error, at))?)
     }
 }
 

@@ -5,6 +5,7 @@
 
 mod archive;
 mod cellml;
+pub mod file;
 mod imports;
 pub mod isd;
 mod mathml;
@@ -14,15 +15,15 @@ mod sbml;
 pub mod sedml;
 pub mod sweep;
 pub mod table;
-mod xml;
+pub mod xml;
 
 use std::path::{Path, PathBuf};
 
-use blastema_diagnostics::{Location, Problem, Problems};
+use blastema_diagnostics::{Problems, SuggestionBudget};
 use blastema_model::Model;
-use rustc_hash::FxHashSet;
 
 use archive::Archive;
+use file::read_bytes;
 pub use phml::{Catalogue, CatalogueEntry};
 use xml::XmlFile;
 
@@ -36,6 +37,7 @@ pub struct Loaded {
 }
 
 pub fn load(path: &Path) -> Result<Loaded, Problems> {
+    let _budget = SuggestionBudget::begin();
     let bytes = read_bytes(path)?;
     if !Archive::is_one(&bytes) {
         return load_xml(path, bytes);
@@ -46,11 +48,6 @@ pub fn load(path: &Path) -> Result<Loaded, Problems> {
     }
     let member = omex::only_model(&archive).map_err(Problems::from);
     archive.release(member.and_then(|member| load_xml(&member, read_bytes(&member)?)))
-}
-
-fn read_bytes(path: &Path) -> Result<Vec<u8>, Problem> {
-    let failure = |error| Problem::new(format!("cannot read the file: {error}")).at(Location::whole_file(path));
-    std::fs::read(path).map_err(failure)
 }
 
 fn load_xml(path: &Path, bytes: Vec<u8>) -> Result<Loaded, Problems> {
@@ -74,10 +71,7 @@ fn load_xml(path: &Path, bytes: Vec<u8>) -> Result<Loaded, Problems> {
     }
 }
 
-/// By file and line, and without the repeats that come of using a part of a file twice.
-fn in_reading_order(Problems(mut problems): Problems) -> Problems {
-    let mut seen = FxHashSet::default();
-    problems.retain(|problem| seen.insert(problem.clone()));
-    problems.sort_by_cached_key(|problem| problem.location.as_ref().map(|at| (at.file.clone(), at.line)));
-    Problems(problems)
+fn in_reading_order(mut problems: Problems) -> Problems {
+    problems.0.sort_by_cached_key(|problem| problem.location.as_ref().map(|at| (at.file.clone(), at.line)));
+    problems.tidied()
 }

@@ -106,6 +106,11 @@ pub fn as_name<'a>(node: Node<'a, '_>) -> Option<Cow<'a, str>> {
     (xml::tag(node) == "ci").then(|| symbol_name(node))
 }
 
+/// The number, if the element is a sound `cn`.
+pub fn as_number(node: Node) -> Option<f64> {
+    number::read(Some(content(node)).filter(|&node| xml::tag(node) == "cn")?).ok()
+}
+
 /// `None` unless the element applies `diff`; an error unless that is a first derivative of a name.
 pub fn as_derivative<'a>(node: Node<'a, '_>) -> Option<Result<Derivative<'a>, Problem>> {
     let (head, operands) = application(node)?;
@@ -218,8 +223,7 @@ fn derivative<'a>(arguments: &[Node<'a, '_>]) -> Result<Derivative<'a>, Problem>
         return Err(Problem::new("`diff` takes one `<bvar>` and one operand"));
     };
     let degree = xml::child(bound, "degree").or_else(|| qualifiers.into_iter().find(|&q| xml::tag(q) == "degree"));
-    let degree = degree.map(only_child).transpose()?.map(content);
-    if degree.is_some_and(|degree| xml::tag(degree) != "cn" || number::read(degree) != Ok(1.0))
+    if degree.map(only_child).transpose()?.is_some_and(|degree| as_number(degree) != Some(1.0))
         || application(operand).is_some_and(|(head, _)| xml::tag(head) == "diff")
     {
         let problem = Problem::new("higher derivatives are not supported");

@@ -23,7 +23,7 @@ pub fn list(archive: &Archive, content: Content) -> Result<Vec<PathBuf>, Problem
     let manifests = archive.files.iter().filter(|file| file.ends_with("manifest.xml"));
     let manifest = manifests.min_by_key(|file| file.components().count()).cloned().unwrap_or_default();
     let folder = manifest.parent().and_then(|folder| folder.strip_prefix(archive.folder()).ok());
-    let Ok(bytes) = std::fs::read(&manifest) else {
+    let Ok(bytes) = crate::file::read(&manifest) else {
         let fits = |file: &&PathBuf| file.extension().is_some_and(|own| formats.iter().any(|&format| own == format));
         return Ok(archive.files.iter().filter(fits).cloned().collect());
     };

@@ -32,11 +32,11 @@ use std::path::{Path, PathBuf};
 
 use blastema_diagnostics::{Problem, Problems};
 use blastema_model::{Clock, Model, NonFinite, Role, passes};
-use rustc_hash::FxHashSet;
 
-use crate::Loaded;
 use crate::archive::Archive;
 use crate::xml::{self, XmlFile};
+use crate::{Loaded, in_reading_order};
+use arrays::Expansion;
 pub use catalogue::{Catalogue, CatalogueEntry};
 use sources::Sources;
 use structure::Structure;
@@ -57,7 +57,7 @@ pub fn archived_model(archive: &Archive) -> Option<PathBuf> {
 pub fn load_archived(path: &Path, archive: &Archive, model: &Path) -> Result<Loaded, Problems> {
     let mut beside = Vec::new();
     let mut load = || {
-        let file = XmlFile::decode(model, crate::read_bytes(model)?)?;
+        let file = XmlFile::decode(model, crate::file::read_bytes(model)?)?;
         let mut loaded = read(&file, file.parse()?.root_element(), Sources::new(path, Some(archive)))?;
         beside.extend(loaded.files.extract_if(.., |file| !file.starts_with(archive.folder())));
         Ok(loaded)
@@ -102,20 +102,13 @@ fn read<'a>(file: &'a XmlFile, root: Node, sources: Sources<'a>) -> Result<Loade
     };
     passes::start_delay_loops_at_zero(&mut model);
     report.problems.note(passes::untangle(&mut model));
-    in_file_order(&report.problems).or(())?;
+    in_reading_order(std::mem::take(&mut report.problems)).or(())?;
     passes::fuse(&mut model);
     for class in model.classes.iter_mut().filter(|class| class.instances == 1) {
         class.name.clone_from(&model.name);
     }
     let files = std::iter::once(file.path().to_owned()).chain(report.sources.files.drain(..)).collect();
-    Ok(Loaded { model, warnings: in_file_order(&report.warnings), files })
-}
-
-fn in_file_order(problems: &Problems) -> Problems {
-    let mut seen = FxHashSet::default();
-    let mut problems: Vec<Problem> = problems.0.iter().filter(|&problem| seen.insert(problem)).cloned().collect();
-    problems.sort_by_key(|problem| problem.location.as_ref().map(|location| location.line));
-    Problems(problems)
+    Ok(Loaded { model, warnings: in_reading_order(std::mem::take(&mut report.warnings)), files })
 }
 
 /// The file being read and what is wrong with it so far.
@@ -126,11 +119,20 @@ struct Report<'a> {
     sources: Sources<'a>,
     /// How many random streams have been given out.
     streams: u32,
+    /// What arrays have been written out to so far.
+    expansion: Expansion,
 }
 
 impl<'a> Report<'a> {
     fn new(file: &'a XmlFile, sources: Sources<'a>) -> Self {
-        Self { file, problems: Problems::default(), warnings: Problems::default(), sources, streams: 0 }
+        Self {
+            file,
+            problems: Problems::default(),
+            warnings: Problems::default(),
+            sources,
+            streams: 0,
+            expansion: Expansion::default(),
+        }
     }
 
     fn add(&mut self, node: Node, problem: Problem) {

@@ -3,6 +3,7 @@
 //! Reading applies each model's changes, loads it, and turns every target into the title of a variable. What is left
 //! needs neither XML nor the files. Only what some output needs is read, so the rest may be of any kind.
 
+mod changes;
 mod formulas;
 mod models;
 mod outputs;
@@ -13,13 +14,14 @@ mod xpath;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use blastema_diagnostics::{Location, Problem, Problems};
+use blastema_diagnostics::{Location, Problem, Problems, SuggestionBudget, candidates};
 use blastema_model::{Expr, Method, Model};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::archive::Archive;
+use crate::file::read_bytes;
 use crate::xml::{self, Node, XmlFile};
-use crate::{in_reading_order, omex, read_bytes};
+use crate::{in_reading_order, omex};
 
 /// How deep tasks may repeat tasks, and models derive from models.
 const MAX_NESTING: usize = 32;
@@ -32,6 +34,8 @@ pub struct Description {
     pub outputs: Vec<Output>,
     pub warnings: Problems,
     pub files: Vec<PathBuf>,
+    /// In lower case, since some file systems know no other.
+    output_names: FxHashSet<String>,
 }
 
 #[derive(Debug)]
@@ -126,6 +130,7 @@ pub fn load(path: &Path) -> Result<Option<Description>, Problems> {
     if !may_be_one(path) {
         return Ok(None);
     }
+    let _budget = SuggestionBudget::begin();
     let (bytes, mut description) = (read_bytes(path)?, Description::default());
     if !Archive::is_one(&bytes) {
         let file = XmlFile::decode(path, bytes)?;
@@ -181,6 +186,8 @@ fn read(file: &XmlFile, root: Node, prefix: &str, description: &mut Description)
         models: FxHashMap::default(),
         tasks: FxHashMap::default(),
         open: Vec::new(),
+        parsed_bytes: 0,
+        range_values: 0,
     };
     for list in xml::elements(root) {
         for (node, id) in xml::elements(list).filter_map(|node| Some((node, xml::attribute(node, "id")?))) {
@@ -204,6 +211,9 @@ struct Reader<'a, 'd> {
     tasks: FxHashMap<Node<'a, 'a>, Option<usize>>,
     /// The models and tasks being read.
     open: Vec<Node<'a, 'a>>,
+    /// What changes and ranges have cost so far.
+    parsed_bytes: usize,
+    range_values: u64,
 }
 
 impl<'a> Reader<'a, '_> {
@@ -211,7 +221,7 @@ impl<'a> Reader<'a, '_> {
     fn referenced(&mut self, node: Node, attribute: &str, list: &str) -> Option<Node<'a, 'a>> {
         let id = self.problems.note(self.file.required(node, attribute))?;
         let found = self.declared.get(&(list, id)).copied().ok_or_else(|| {
-            let known = self.declared.keys().filter(|(own, _)| *own == list).map(|(_, id)| id);
+            let known = candidates(self.declared.keys()).filter(|(own, _)| *own == list).map(|(_, id)| id);
             self.file.problem(node, format!("there is no `{id}` in `<{list}>`")).suggest(id, known)
         });
         self.problems.note(found)

@@ -7,7 +7,7 @@ mod parameters;
 
 use std::path::{Path, PathBuf};
 
-use blastema_diagnostics::{Location, Problem, Problems};
+use blastema_diagnostics::{Location, Problem, Problems, SuggestionBudget};
 use blastema_model::{ColumnId, Expr, Method};
 pub use parameters::Parameter;
 
@@ -65,7 +65,8 @@ pub enum Address {
 
 /// The tasks that have a sweep, and warnings. `draw` gives independent uniform numbers strictly between 0 and 1.
 pub fn read(phsp: &Path, sedml: &Path, draw: &mut dyn FnMut() -> f64) -> Result<(Vec<Task>, Problems), Problems> {
-    let open = |path| XmlFile::decode(path, crate::read_bytes(path)?);
+    let _budget = SuggestionBudget::begin();
+    let open = |path| XmlFile::decode(path, crate::file::read_bytes(path)?);
     let (phsp, sedml) = (open(phsp)?, open(sedml)?);
     let (sweep_document, task_document) = (phsp.parse()?, sedml.parse()?);
     let (mut problems, mut warnings) = (Problems::default(), Problems::default());
@@ -87,7 +88,7 @@ pub fn read(phsp: &Path, sedml: &Path, draw: &mut dyn FnMut() -> f64) -> Result<
             phsp.problem(sweep_root, format!("no task in `{}` has a model of this sweep", sedml.path().display()));
         problems.push(problem.help("a `<model>`'s `iref` here must be the same text as its `source` there"));
     }
-    problems.or((tasks, warnings))
+    problems.tidied().or((tasks, warnings.tidied()))
 }
 
 fn listed<'a>(node: Node<'a, 'a>, list: &'a str, item: &'a str) -> impl Iterator<Item = Node<'a, 'a>> {

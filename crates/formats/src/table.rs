@@ -9,7 +9,7 @@ mod notation;
 use std::path::Path;
 
 use blastema_diagnostics::{Location, Problem, Problems};
-use notation::Notation;
+pub use notation::Notation;
 
 /// A table with more faulty cells than this has one cause for them.
 const MOST_PROBLEMS: usize = 10;
@@ -51,7 +51,7 @@ pub struct Numbers {
 
 /// A text file that is no table, such as a list of names, in any of a table's encodings and with LF for line ends.
 pub fn read_text(path: &Path) -> Result<String, Problem> {
-    layout::decode(&crate::read_bytes(path)?).map_err(|(_, problem)| problem.at(Location::whole_file(path)))
+    layout::decode(&crate::file::read_bytes(path)?).map_err(|(_, problem)| problem.at(Location::whole_file(path)))
 }
 
 impl Text {
@@ -60,7 +60,8 @@ impl Text {
         let file = Location::whole_file(path);
         let place = |(line, problem): (u32, Problem)| problem.at(Location { line, ..file.clone() });
         let (headings, rows, separator) = layout::split(bytes).map_err(place)?;
-        let notation = Notation::of(&rows, separator).map_err(place)?;
+        let cells = rows.iter().flat_map(|row| row.cells.iter().map(|cell| (row.line, cell.as_str())));
+        let notation = Notation::of(cells, separator).map_err(place)?;
         Ok(Self { headings, rows, file, notation })
     }
 
@@ -73,32 +74,80 @@ impl Text {
     }
 }
 
-impl Numbers {
-    pub fn read(path: &Path) -> Result<Self, Problems> {
-        Self::parse(path, &crate::read_bytes(path)?, |_| true)
+/// ISD or text, told by the content.
+pub(crate) enum Parsed {
+    Isd(Numbers),
+    Text(Text),
+}
+
+impl Parsed {
+    pub fn of(path: &Path, bytes: &[u8]) -> Result<Self, Problem> {
+        if !crate::isd::recognises(bytes) {
+            return Text::parse(path, bytes).map(Self::Text);
+        }
+        crate::isd::parse(bytes).map(Self::Isd).map_err(|cause| Problem::new(cause).at(Location::whole_file(path)))
     }
 
-    /// ISD or text, told by the content. Text columns that are not `wanted` may hold anything, and read as NaN; the
-    /// [time](Self::time_column) is always wanted.
-    pub fn parse(path: &Path, bytes: &[u8], wanted: impl Fn(&Heading) -> bool) -> Result<Self, Problems> {
-        if crate::isd::recognises(bytes) {
-            return Ok(crate::isd::parse(bytes).map_err(|cause| Problem::new(cause).at(Location::whole_file(path)))?);
+    pub fn headings(&self) -> &[Heading] {
+        match self {
+            Self::Isd(numbers) => &numbers.headings,
+            Self::Text(text) => &text.headings,
         }
-        let text = Text::parse(path, bytes)?;
-        let lines = text.rows.iter().map(|row| row.line).collect();
-        let mut numbers = Self { headings: text.headings.clone(), values: Vec::new(), lines };
-        let (time, mut problems) = (numbers.time_column(), Problems::default());
-        let wanted: Vec<bool> = text.headings.iter().enumerate().map(|(k, it)| k == time || wanted(it)).collect();
-        for row in &text.rows {
-            for (column, &wanted) in wanted.iter().enumerate() {
-                let number = wanted.then(|| problems.note(text.number(row, column))).flatten();
-                numbers.values.push(number.unwrap_or(f64::NAN));
-            }
-            if problems.0.len() >= MOST_PROBLEMS {
-                break;
+    }
+
+    /// A table of only these columns. The others may hold anything.
+    pub fn numbers(&self, columns: &[usize]) -> Result<Numbers, Problems> {
+        let headings = columns.iter().map(|&column| self.headings()[column].clone()).collect();
+        let (mut values, mut lines, mut problems) = (Vec::new(), Vec::new(), Problems::default());
+        match self {
+            Self::Isd(all) => values.extend(all.rows().flat_map(|row| columns.iter().map(|&column| row[column]))),
+            Self::Text(text) => {
+                for row in &text.rows {
+                    values.extend(columns.iter().filter_map(|&column| problems.note(text.number(row, column))));
+                    lines.push(row.line);
+                    if problems.0.len() >= MOST_PROBLEMS {
+                        break;
+                    }
+                }
             }
         }
-        problems.or(numbers)
+        problems.tidied().or(Numbers { headings, values, lines })
+    }
+}
+
+/// The column named `time`, or else the first.
+pub fn time_column(headings: &[Heading]) -> usize {
+    headings.iter().position(|heading| heading.name.eq_ignore_ascii_case("time")).unwrap_or(0)
+}
+
+/// The column with this name; failing that, with this name in another case.
+pub fn find_column(headings: &[Heading], name: &str) -> Result<usize, Problem> {
+    let those = |test: &dyn Fn(&Heading) -> bool| -> Vec<usize> {
+        (0..headings.len()).filter(|&column| test(&headings[column])).collect()
+    };
+    let exact = those(&|heading| heading.name == name);
+    match (if exact.is_empty() { those(&|heading| heading.answers_to(name)) } else { exact })[..] {
+        [column] => Ok(column),
+        [] => {
+            let names: Vec<&str> = headings.iter().map(|heading| heading.name.as_str()).collect();
+            let listed = format!("its columns begin `{}`", names[..names.len().min(8)].join("`, `"));
+            Err(Problem::new(format!("the table has no column `{name}`")).help(listed).suggest(name, names))
+        }
+        _ => Err(Problem::new(format!("the table has several columns named `{name}`"))),
+    }
+}
+
+impl Numbers {
+    pub fn read(path: &Path) -> Result<Self, Problems> {
+        Self::parse(path, &crate::file::read_bytes(path)?)
+    }
+
+    /// ISD or text, told by the content.
+    pub fn parse(path: &Path, bytes: &[u8]) -> Result<Self, Problems> {
+        match Parsed::of(path, bytes)? {
+            Parsed::Isd(numbers) => Ok(numbers),
+            text => text.numbers(&(0..text.headings().len()).collect::<Vec<_>>()),
+        }
     }
 
     pub fn rows(&self) -> impl Iterator<Item = &[f64]> {
@@ -109,31 +158,9 @@ impl Numbers {
         self.rows().map(|row| row[column]).collect()
     }
 
-    /// The column named `time`, or else the first.
-    pub fn time_column(&self) -> usize {
-        self.headings.iter().position(|heading| heading.name.eq_ignore_ascii_case("time")).unwrap_or(0)
-    }
-
-    /// The column with this name; failing that, with this name in another case.
-    pub fn find(&self, name: &str) -> Result<usize, Problem> {
-        let those = |test: &dyn Fn(&Heading) -> bool| -> Vec<usize> {
-            (0..self.headings.len()).filter(|&column| test(&self.headings[column])).collect()
-        };
-        let exact = those(&|heading| heading.name == name);
-        match (if exact.is_empty() { those(&|heading| heading.answers_to(name)) } else { exact })[..] {
-            [column] => Ok(column),
-            [] => {
-                let names: Vec<&str> = self.headings.iter().map(|heading| heading.name.as_str()).collect();
-                let listed = format!("its columns begin `{}`", names[..names.len().min(8)].join("`, `"));
-                Err(Problem::new(format!("the table has no column `{name}`")).help(listed).suggest(name, names))
-            }
-            _ => Err(Problem::new(format!("the table has several columns named `{name}`"))),
-        }
-    }
-
     /// The times, which must be finite and never fall. `path` is for messages.
     pub fn times(&self, path: &Path) -> Result<Vec<f64>, Problem> {
-        let times = self.finite_column(path, self.time_column())?;
+        let times = self.finite_column(path, time_column(&self.headings))?;
         match times.windows(2).position(|pair| pair[1] < pair[0]) {
             Some(row) => {
                 let message = format!("the time falls from {} to {}", times[row], times[row + 1]);
@@ -173,7 +200,7 @@ impl Heading {
     }
 
     /// Whether `name` is this one's in any case, with or without the unit.
-    pub fn answers_to(&self, name: &str) -> bool {
+    fn answers_to(&self, name: &str) -> bool {
         let other = Self::parse(name);
         self.name.to_lowercase() == other.name.to_lowercase() && (other.unit.is_empty() || other.unit == self.unit)
     }

@@ -4,6 +4,7 @@
 
 mod encoding;
 mod entities;
+mod tags;
 
 use std::borrow::Cow;
 use std::path::Path;
@@ -11,9 +12,6 @@ use std::sync::Arc;
 
 use blastema_diagnostics::{Location, Problem};
 pub use roxmltree::{Document, Node};
-
-/// Every later stage recurses over expressions, so this bounds their use of the stack too.
-const MAX_DEPTH: usize = 512;
 
 /// The bytes between entries of the line index.
 const BLOCK: usize = 1024;
@@ -51,10 +49,14 @@ impl XmlFile {
             let problem = Problem::new("XML entities expand without end, or to far more than the file's size");
             return Err(problem.at(self.at_offset(offset)));
         }
+        if let Some((offset, message)) = tags::excess(&self.text) {
+            return Err(Problem::new(message).at(self.at_offset(offset)));
+        }
         let options = roxmltree::ParsingOptions { allow_dtd: true, ..Default::default() };
         let document = Document::parse_with_options(&self.text, options).map_err(|error| self.malformed(&error))?;
+        // Entities can nest what the text does not.
         match too_deep(document.root_element()) {
-            Some(node) => Err(self.problem(node, format!("elements are nested more than {MAX_DEPTH} deep"))),
+            Some(node) => Err(self.problem(node, tags::too_deep())),
             None => Ok(document),
         }
     }
@@ -108,7 +110,7 @@ fn too_deep<'a, 'input>(root: Node<'a, 'input>) -> Option<Node<'a, 'input>> {
     let mut open = vec![root.children()];
     while let Some(children) = open.last_mut() {
         match children.find(Node::is_element) {
-            Some(child) if open.len() == MAX_DEPTH => return Some(child),
+            Some(child) if open.len() == tags::MAX_DEPTH => return Some(child),
             Some(child) => open.push(child.children()),
             None => drop(open.pop()),
         }

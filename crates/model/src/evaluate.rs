@@ -2,7 +2,7 @@
 //! it, and its elementary functions may differ from a simulation's in the last bit.
 
 use blastema_diagnostics::Problem;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::{Class, Expr, Function, Model, NameIndex, Operator, Role, VariableId};
 
@@ -32,23 +32,42 @@ impl Model {
 impl Class {
     /// The value at time 0, if it is the same in all instances and follows from explicit equations.
     pub fn at_start(&self, expr: &Expr) -> Option<f64> {
-        self.start_value(expr, &mut FxHashMap::default())
+        self.start_values(expr)(&|_| None)
     }
 
-    fn start_value(&self, expr: &Expr, known: &mut FxHashMap<VariableId, Option<f64>>) -> Option<f64> {
-        expr.evaluate(&mut |leaf| match *leaf {
-            Expr::Time => Some(0.0),
-            Expr::Variable(id) if self.variable(id).role != Role::Implicit => {
-                if !known.contains_key(&id) {
-                    // A loop finds this.
-                    known.insert(id, None);
-                    let value = self.start_value(self.variable(id).at_start(), known);
-                    known.insert(id, value);
-                }
-                known[&id]
+    /// The same as a function of what differs between instances, such as [`Expr::Column`].
+    pub fn start_values(&self, expr: &Expr) -> impl FnMut(&dyn Fn(&Expr) -> Option<f64>) -> Option<f64> {
+        let (order, mut known) = (self.needed_at_start(expr), FxHashMap::default());
+        move |of_instance| {
+            let value = |expr: &Expr, known: &FxHashMap<VariableId, f64>| {
+                expr.evaluate(&mut |leaf| match leaf {
+                    Expr::Time => Some(0.0),
+                    Expr::Variable(id) => known.get(id).copied(),
+                    other => of_instance(other),
+                })
+            };
+            known.clear();
+            for &id in &order {
+                let variable = Some(self.variable(id)).filter(|variable| variable.role != Role::Implicit)?;
+                known.insert(id, value(variable.at_start(), &known)?);
             }
-            _ => None,
-        })
+            value(expr, &known)
+        }
+    }
+
+    /// Each after those that it reads, unless they form a loop. It keeps a stack of its own, since chains may be long.
+    fn needed_at_start(&self, expr: &Expr) -> Vec<VariableId> {
+        let (mut order, mut pending, mut seen) = (Vec::new(), Vec::new(), FxHashSet::default());
+        pending.extend(expr.variables().map(|id| (id, false)));
+        while let Some((id, is_ready)) = pending.pop() {
+            if is_ready {
+                order.push(id);
+            } else if seen.insert(id) {
+                pending.push((id, true));
+                pending.extend(self.variable(id).at_start().variables().map(|read| (read, false)));
+            }
+        }
+        order
     }
 }
 
@@ -111,5 +130,21 @@ fn call(function: Function, x: f64) -> f64 {
         Function::Atanh => libm::atanh(x),
         Function::Factorial if x >= 0.0 && x.fract() == 0.0 => libm::tgamma(x + 1.0).round(),
         Function::Factorial => f64::NAN,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::{Class, Expr, Role, Variable, VariableId};
+
+    #[test]
+    fn a_long_chain_needs_no_stack_and_a_loop_has_no_value() {
+        let mut class = Class::default();
+        let first = class.add(Variable::new("", Role::Constant, Expr::Instance));
+        let last = (0..100_000).fold(first, |id, _| class.add(Variable::new("", Role::Constant, Expr::from(id) + 1.0)));
+        assert_eq!(class.start_values(&last.into())(&|_| Some(7.0)), Some(100_007.0));
+        assert_eq!(class.at_start(&last.into()), None);
+        class.variables[0].value = VariableId(5).into();
+        assert_eq!(class.start_values(&last.into())(&|_| Some(7.0)), None);
     }
 }

@@ -133,6 +133,22 @@ impl Expr {
         found
     }
 
+    /// Each [`Expr::Variable`] in it, from left to right.
+    pub fn variables(&self) -> impl Iterator<Item = VariableId> + use<> {
+        let mut ids = Vec::new();
+        self.visit(&mut |part| {
+            if let Self::Variable(id) = part {
+                ids.push(*id);
+            }
+        });
+        ids.into_iter()
+    }
+
+    /// The number of subexpressions, this one included.
+    pub fn terms(&self) -> usize {
+        1 + self.operands().iter().map(Self::terms).sum::<usize>()
+    }
+
     /// Calls `visit` on every subexpression, operands first.
     pub fn visit(&self, visit: &mut impl FnMut(&Expr)) {
         self.operands().iter().for_each(|operand| operand.visit(visit));

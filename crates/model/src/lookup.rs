@@ -2,7 +2,7 @@
 
 use std::cell::OnceCell;
 
-use blastema_diagnostics::{Problem, nearest};
+use blastema_diagnostics::{Problem, candidates, nearest};
 use rustc_hash::FxHashMap;
 
 use crate::{Member, NameGroup, Names, Probe, Quantity};
@@ -97,7 +97,8 @@ impl<'a> NameIndex<'a> {
         let quantities = || self.names.groups.iter().flat_map(|group| &group.quantities);
         // Leaving out the component or module is a commoner slip than a misspelling.
         let ends_so = |title: &&str| title.strip_suffix(wanted).is_some_and(|rest| rest.ends_with(['.', ':', '/']));
-        let completed = self.names.listed().map(|selection| selection.quantity().title.as_str()).find(ends_so);
+        let completed =
+            candidates(self.names.listed()).map(|selection| selection.quantity().title.as_str()).find(ends_so);
         let known = quantities().flat_map(|quantity| spellings(&quantity.title, &quantity.key));
         let help = match completed.or_else(|| nearest(wanted, known)) {
             Some(near) => format!("did you mean `{near}`?"),

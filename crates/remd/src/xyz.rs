@@ -1,8 +1,10 @@
-//! Reads extended XYZ.
+//! Reads extended XYZ, also as a spreadsheet saves it.
 
 use std::path::Path;
 
 use blastema_diagnostics::{Location, Problem, Problems};
+use blastema_formats::file;
+use blastema_formats::table::Notation;
 
 use crate::cell::{Cell, Vector};
 
@@ -23,13 +25,29 @@ struct Columns {
     count: Option<usize>,
 }
 
+pub(crate) fn read(path: &Path) -> Result<String, Problem> {
+    let text = file::read(path).and_then(|bytes| file::decode(&bytes));
+    text.map_err(|error| Problem::new(format!("cannot read `{}`: {error}", path.display())))
+}
+
+/// What a spreadsheet puts around a cell, and in the place of empty ones.
+fn is_filler(c: char) -> bool {
+    c.is_whitespace() || ",;\"".contains(c)
+}
+
 /// The last frame, so that a run can start where a trajectory ends.
 pub(crate) fn parse(file: &Path, text: &str) -> Result<Configuration, Problems> {
-    let lines: Vec<&str> = text.trim_start_matches('\u{feff}').trim_end().lines().collect();
+    let mut lines: Vec<&str> = text.lines().collect();
+    let is_blank = |line: &str| line.chars().all(is_filler);
+    while lines.pop_if(|line| is_blank(line)).is_some() {}
+    if lines.is_empty() {
+        return Err(Problem::new("the file is empty").at(Location::whole_file(file)).into());
+    }
     let at = |index: usize, problem: Problem| problem.at(Location { file: file.into(), line: index as u32 + 1 });
     let mut start = 0;
     loop {
-        let line = lines.get(start).map_or("", |line| line.trim());
+        start += lines[start..].iter().take_while(|line| is_blank(line)).count();
+        let line = lines.get(start).map_or("", |line| line.trim_matches(is_filler));
         let Ok(count) = line.parse::<usize>() else {
             let problem = Problem::new(format!("expected the number of atoms, not `{line:.40}`"));
             let too_small = "the count at the top of the frame before may be too small";
@@ -45,10 +63,18 @@ pub(crate) fn parse(file: &Path, text: &str) -> Result<Configuration, Problems> 
         }
         start = end;
     }
-    let (columns, edges) = header(lines[start + 1]).map_err(|problem| at(start + 1, problem))?;
+    let separator = separator(lines[lines.len() - 1]);
+    let (columns, edges) = header(&comment(lines[start + 1], separator)).map_err(|problem| at(start + 1, problem))?;
+    let coordinates = (start + 2..lines.len()).flat_map(|index| {
+        words(lines[index], separator).skip(columns.position).take(3).map(move |word| (index as u32, word))
+    });
+    let notation =
+        Notation::of(coordinates, separator as u8).map_err(|(index, problem)| at(index as usize, problem))?;
     let mut problems = Problems::default();
-    let atoms = (start + 2..lines.len())
-        .filter_map(|index| problems.note(atom(lines[index], &columns).map_err(|problem| at(index, problem))));
+    let atoms = (start + 2..lines.len()).filter_map(|index| {
+        let words: Vec<&str> = words(lines[index], separator).collect();
+        problems.note(atom(&words, &columns, notation).map_err(|problem| at(index, problem)))
+    });
     let (names, mut positions): (Vec<_>, Vec<_>) = atoms.unzip();
     let flat = || at(start + 1, Problem::new("the `Lattice` spans no volume"));
     let cell = edges.and_then(|edges| problems.note(Cell::upright(edges, &mut positions).ok_or_else(flat)));
@@ -56,19 +82,50 @@ pub(crate) fn parse(file: &Path, text: &str) -> Result<Configuration, Problems> 
     problems.or(Configuration { names, positions, cell, first_line: start as u32 + 3 })
 }
 
+/// Of an atom's line. A space stands for any run of blanks.
+fn separator(line: &str) -> char {
+    let is_divided_by = |separator| words(line, separator).count() >= 4;
+    [';', ' ', ','].into_iter().find(|&separator| is_divided_by(separator)).unwrap_or(' ')
+}
+
+fn words(line: &str, separator: char) -> impl Iterator<Item = &str> {
+    let mut is_quoted = false;
+    let divides = move |c: char| {
+        is_quoted ^= c == '"';
+        if separator == ' ' { c.is_whitespace() } else { c == separator && !is_quoted }
+    };
+    // An empty cell between two separators counts, so that the columns after it keep their places.
+    let cells = line.trim_end_matches(is_filler).split(divides).map(|word| word.trim_matches(is_filler));
+    cells.filter(move |word| separator != ' ' || !word.is_empty())
+}
+
+/// The comment line as it was before a spreadsheet divided and quoted it.
+fn comment(line: &str, separator: char) -> String {
+    let line = line.replace([separator, '\t'], " ");
+    if !line.contains("=\"\"") || !line.split(' ').any(|cell| cell.starts_with('"')) {
+        return line;
+    }
+    line.split("\"\"").map(|part| part.replace('"', "")).collect::<Vec<_>>().join("\"")
+}
+
+/// Also with Fortran's `D` before the exponent.
 fn number(word: &str) -> Result<f64, Problem> {
     let parsed = word.parse().or_else(|_| word.replace(['d', 'D'], "e").parse::<f64>());
     parsed.ok().filter(|x| x.is_finite()).ok_or_else(|| Problem::new(format!("`{word:.40}` is not a finite number")))
 }
 
-fn atom(line: &str, columns: &Columns) -> Result<(String, Vector), Problem> {
-    let words: Vec<&str> = line.split_whitespace().collect();
+fn atom(words: &[&str], columns: &Columns, notation: Notation) -> Result<(String, Vector), Problem> {
     let wanted = columns.count.unwrap_or(words.len().max(4));
     if words.len() != wanted {
         let problem = Problem::new(format!("expected {wanted} columns, not {}", words.len()));
         return Err(problem.help("an atom's line has its name, x, y and z, and whatever else `Properties` lists"));
     }
-    let [x, y, z] = [0, 1, 2].map(|axis| number(words[columns.position + axis]));
+    let coordinate = |word: &str| match notation.read(word) {
+        Ok(value) if value.is_finite() => Ok(value),
+        Err(ambiguous) if ambiguous.help.is_some() => Err(ambiguous),
+        _ => number(word),
+    };
+    let [x, y, z] = [0, 1, 2].map(|axis| coordinate(words[columns.position + axis]));
     Ok((words[columns.name].to_owned(), [x?, y?, z?]))
 }
 

@@ -2,15 +2,14 @@
 //!
 //! A header has room for nothing but titles, so the rest lies beside the file, as the W3C's "CSV on the Web" has it.
 
-use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use blastema_diagnostics::Problems;
 use blastema_formats::table::{Text, title_with_unit};
-use serde_json::{Value, json};
+use serde_json::json;
 
-use crate::notes::Notes;
+use crate::notes::{Notes, read_json};
 use crate::{About, Column, Heading, Table};
 
 /// Spreadsheets take the wide forms for the narrow ones.
@@ -111,10 +110,14 @@ pub fn sidecar_text(csv: &Path, bytes: u64, headings: &[Heading], about: &About)
     Some(format!("{:#}\n", json!({ "@context": "http://www.w3.org/ns/csvw", "url": url, "notes": notes })))
 }
 
+/// Other programs write such files too.
+pub fn is_own_sidecar(sidecar: &Path) -> bool {
+    Notes::of_value(read_json(sidecar)["notes"][0].clone()).is_ok_and(|notes| notes.is_some())
+}
+
 /// A sidecar is passed over once its file has changed.
 pub(crate) fn read_sidecar(csv: &Path, bytes: usize) -> Result<Option<Notes>, String> {
-    let json = fs::read(sidecar_path(csv)).unwrap_or_default();
-    let sidecar: Value = serde_json::from_slice(&json).unwrap_or_default();
+    let sidecar = read_json(&sidecar_path(csv));
     if sidecar["notes"][1]["bytes"] == bytes { Notes::of_value(sidecar["notes"][0].clone()) } else { Ok(None) }
 }
 

@@ -1,6 +1,6 @@
 //! What the numbers of a result stand for.
 
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -129,10 +129,11 @@ fn group(headings: &[Heading]) -> Option<(Vec<Heading>, Cells)> {
 /// Numbers any name that came before it or is `taken`.
 pub(crate) fn distinct(names: impl Iterator<Item = String>, taken: &[&str]) -> Vec<String> {
     let mut seen: FxHashSet<String> = taken.iter().map(|&name| name.into()).collect();
+    let mut last_numbers = FxHashMap::default();
     let claim = |name: String| {
-        let (mut candidate, mut number) = (name.clone(), 1);
+        let (mut candidate, number) = (name.clone(), last_numbers.entry(name.clone()).or_insert(1));
         while !seen.insert(candidate.clone()) {
-            number += 1;
+            *number += 1;
             candidate = format!("{name}_{number}");
         }
         candidate

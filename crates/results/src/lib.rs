@@ -14,7 +14,7 @@ mod store;
 mod table;
 
 pub use blastema_formats::table::Heading;
-pub use csv::{csv_field, sidecar_path, sidecar_text};
+pub use csv::{csv_field, is_own_sidecar, sidecar_path, sidecar_text};
 pub use format::Format;
 pub use layout::{About, Cells, Grid, Layout};
 pub use read::{Results, Traces, open};

@@ -1,6 +1,7 @@
 //! The JSON in which every format carries what its own structure has no place for.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -85,4 +86,10 @@ impl Notes {
         }
         Ok(())
     }
+}
+
+/// Null unless it is a regular file of JSON.
+pub(crate) fn read_json(path: &Path) -> Value {
+    let bytes = path.is_file().then(|| blastema_formats::file::read(path).ok()).flatten();
+    serde_json::from_slice(&bytes.unwrap_or_default()).unwrap_or_default()
 }

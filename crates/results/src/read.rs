@@ -1,12 +1,12 @@
 //! The one reader of result files.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io;
 use std::path::Path;
 
 use blastema_diagnostics::{Location, Problem, Problems};
-use blastema_formats::isd;
 use blastema_formats::table::Numbers;
+use blastema_formats::{file, isd};
 
 use crate::store::frames_folder;
 use crate::{Column, Layout, Store, Table, csv, parquet};
@@ -33,16 +33,16 @@ enum Values {
 /// The content tells the format, so the `.partial` of an unfinished run can be read too.
 pub fn open(path: &Path) -> Result<Results, Problems> {
     let fault = |cause: String| Problem::new(cause).at(Location::whole_file(path));
-    let unreadable = |error: io::Error| fault(format!("cannot read the file: {error}"));
+    let unreadable = |error| file::unreadable(path, error);
     if path.is_dir() {
         return open_store(path);
     }
-    let bytes = fs::read(path).map_err(unreadable)?;
+    let bytes = file::read_up_to(path, u64::MAX).map_err(unreadable)?;
     let (mut columns, notes) = if bytes.starts_with(parquet::MAGIC) {
         drop(bytes);
         parquet::read(File::open(path).map_err(unreadable)?).map_err(fault)?
     } else if isd::recognises(&bytes) {
-        let numbers = Numbers::parse(path, &bytes, |_| true)?;
+        let numbers = Numbers::parse(path, &bytes)?;
         let columns = numbers.headings.iter().enumerate().map(|(k, it)| Column::new(it.clone(), numbers.column(k)));
         (columns.collect(), crate::notes::Notes::parse(isd::comment(&bytes).unwrap_or_default()).map_err(fault)?)
     } else if bytes[..bytes.len().min(200)].windows(8).any(|tag| tag == b"<VTKFile") {

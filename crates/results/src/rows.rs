@@ -10,7 +10,7 @@ use crate::parquet::ParquetRows;
 use crate::store::StoreRows;
 use crate::{Format, Layout, Store, csv};
 
-/// What a format is written to: a folder if it [is one](Format::is_folder), which must not exist yet.
+/// What a format is written to: a folder if it [is one](Format::is_folder), which must be empty.
 pub enum Medium {
     Stream {
         output: Box<dyn Write + Send>,

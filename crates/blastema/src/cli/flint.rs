@@ -8,7 +8,7 @@ use clap::{Args, Parser};
 use super::DONE;
 use super::cluster::as_rank;
 use super::console::{Console, say};
-use crate::{Cluster, DeviceRequest, Error, Event, Headless, Options, Output, Outputs, Problem, Sweep};
+use crate::{Cluster, DeviceRequest, Error, Event, Headless, Options, Output, Outputs, Sweep};
 
 #[derive(Args)]
 #[command(next_help_heading = "Sweeps")]
@@ -71,16 +71,9 @@ pub struct HeadlessCall {
 impl HeadlessCall {
     pub fn execute(self) -> Result<u8, Error> {
         let Self { model, output, granularity, columns, errors } = self;
-        let same =
-            |a: &Path, b: &Path| a == b || a.canonicalize().is_ok_and(|a| b.canonicalize().is_ok_and(|b| a == b));
-        if let Some(errors) = &errors
-            && [&model, &output].into_iter().chain(&columns).any(|other| same(errors, other))
-        {
-            return Err(Problem::new(format!("-e: `{}` is already named on the command line", errors.display())).into());
-        }
-        let (headless, mut leads) = (Headless { model, output, granularity, columns }, true);
-        let result = as_rank(|ranks| {
-            leads = ranks.leads();
+        let headless = Headless { model, output, granularity, columns, errors };
+        as_rank(|ranks| {
+            let leads = ranks.leads();
             let cluster = Cluster { ranks: ranks.clone(), ..Cluster::default() };
             let mut warn = |event: Event| {
                 if let (Event::Warning(problem), true) = (event, leads) {
@@ -88,13 +81,6 @@ impl HeadlessCall {
                 }
             };
             headless.run(DeviceRequest { cluster, ..DeviceRequest::default() }, &mut warn).map(|_| DONE)
-        });
-        let message = result.as_ref().err().map_or(String::new(), |error| format!("{error}\n"));
-        let noted = errors.filter(|_| leads).map_or(Ok(()), |path| {
-            std::fs::write(&path, message)
-                .map_err(|error| Problem::new(format!("cannot write `{}`: {error}", path.display())))
-        });
-        result?;
-        Ok(noted.map(|()| DONE)?)
+        })
     }
 }

@@ -3,7 +3,8 @@
 use std::path::Path;
 
 use blastema_diagnostics::{Location, Problem, Problems};
-use blastema_formats::table::Numbers;
+use blastema_formats::table::{Numbers, time_column};
+use rustc_hash::FxHashMap;
 
 use super::columns::FlintColumn;
 
@@ -21,11 +22,17 @@ impl Comparison {
     pub fn read(path: &Path, known: &[FlintColumn], warnings: &mut Problems) -> Result<Self, Problems> {
         let (table, file) = (Numbers::read(path)?, Location::whole_file(path));
         let mut columns: Vec<(String, Vec<f64>)> = Vec::new();
-        for (index, heading) in table.headings.iter().enumerate().filter(|(index, _)| *index != table.time_column()) {
-            let names =
-                |it: &&FlintColumn| [&it.name, &it.title, &(it.title.clone() + &it.element)].contains(&&heading.name);
+        let mut by_title = FxHashMap::<String, Vec<usize>>::default();
+        for (place, column) in known.iter().enumerate().rev() {
+            for title in [column.name.clone(), column.title.clone(), column.title.clone() + &column.element] {
+                by_title.entry(title).or_default().push(place);
+            }
+        }
+        let (time, mut is_taken) = (time_column(&table.headings), vec![false; known.len()]);
+        for (index, heading) in table.headings.iter().enumerate().filter(|(index, _)| *index != time) {
             // The elements of an array share a title, and come in order.
-            match known.iter().filter(names).find(|it| columns.iter().all(|(taken, _)| *taken != it.name)) {
+            let mut places = std::iter::from_fn(|| by_title.get_mut(&heading.name)?.pop());
+            match places.find(|&place| !std::mem::replace(&mut is_taken[place], true)).map(|place| &known[place]) {
                 Some(column) => columns.push((column.name.clone(), table.finite_column(path, index)?)),
                 None => warnings.push(
                     Problem::new(format!("ignored: the model has no column `{}`", heading.name)).at(file.clone()),

@@ -1,15 +1,18 @@
 //! `-headless MODEL OUT.isd`: the model as it is, with Flint's columns.
 
+use std::io::Write;
 use std::num::NonZeroU64;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use blastema_diagnostics::{Location, Problem, Problems};
 use blastema_experiment::{Experiment, Given, Interval, Purpose};
-use blastema_formats::Catalogue;
+use blastema_formats::table::read_text;
+use blastema_formats::{Catalogue, Loaded};
 use blastema_model::{Method, Settings};
 
 use super::columns::{FlintColumn, Wanted, columns};
+use crate::files::{Destination, Taken, file_name};
 use crate::outputs::Targets;
 use crate::rows::Format;
 use crate::{DeviceRequest, Error, Event, Job, Output, Outputs, Summary};
@@ -21,12 +24,47 @@ pub struct Headless {
     pub granularity: Option<NonZeroU64>,
     /// A file that lists the columns.
     pub columns: Option<PathBuf>,
+    /// A file for the error, which is left empty if there is none.
+    pub errors: Option<PathBuf>,
 }
 
 impl Headless {
+    /// Runs the model, and writes its rows and any error.
     pub fn run(&self, device: DeviceRequest, on_event: &mut dyn FnMut(Event)) -> Result<Summary, Error> {
-        let began = Instant::now();
-        let mut loaded = blastema_formats::load(&self.model)?;
+        let (began, loaded) = (Instant::now(), blastema_formats::load(&self.model));
+        let errors = self.errors.as_ref().filter(|_| device.cluster.ranks.leads());
+        let errors = errors.map(|path| self.error_file(path, loaded.as_ref().ok())).transpose()?;
+        let result = loaded.map_err(Error::from).and_then(|loaded| self.simulate(loaded, began, device, on_event));
+        let message = result.as_ref().err().map_or(String::new(), |error| format!("{error}\n"));
+        let noted = errors.map_or(Ok(()), |errors| errors.write_whole(|mut file| file.write_all(message.as_bytes())));
+        result.and_then(|summary| Ok(noted.map(|()| summary)?))
+    }
+
+    fn error_file(&self, path: &Path, loaded: Option<&Loaded>) -> Result<Destination, Problem> {
+        let mut inputs: Vec<PathBuf> = [&self.model].into_iter().chain(&self.columns).cloned().collect();
+        match loaded {
+            Some(loaded) => inputs.extend_from_slice(&loaded.files),
+            // A model that does not load cannot list the files that it draws on, but it names them in quotes.
+            None => {
+                let text = self.model.is_file().then(|| read_text(&self.model).ok()).flatten().unwrap_or_default();
+                let name = file_name(path);
+                let is_named = text.split(['"', '\'']).any(|quoted| quoted.rsplit(['/', '\\']).next() == Some(&name));
+                inputs.extend(is_named.then(|| path.to_owned()));
+            }
+        }
+        let (mut taken, errors) = (Taken::by_inputs(&inputs), Destination::new(path)?);
+        // What is wrong with the output belongs in this file.
+        _ = Destination::new(&self.output).and_then(|output| taken.add(&output));
+        taken.add(&errors).map(|()| errors)
+    }
+
+    fn simulate(
+        &self,
+        mut loaded: Loaded,
+        began: Instant,
+        device: DeviceRequest,
+        on_event: &mut dyn FnMut(Event),
+    ) -> Result<Summary, Error> {
         let catalogue = Catalogue::read(&self.model)?;
         let fixed = |length| Settings { method: Some(Method::Rk4), step: Some(0.01), length: Some(length), seed: None };
         match catalogue {
@@ -50,7 +88,7 @@ impl Headless {
         let outputs = Outputs { traces, ..Outputs::default() };
         let mut targets = Targets::in_format(&outputs, Some(Format::Isd), &mut problems);
         targets.units = job.units();
-        targets.check_distinct(job.inputs(), [], &mut problems);
+        targets.check_distinct(job.inputs(), &device, [], &mut problems);
         problems.or(())?;
         let titles = chosen.into_iter().map(|column| column.title).collect();
         targets.fill(Some(titles), on_event, |listener| job.run(device, listener))
@@ -66,7 +104,7 @@ impl Headless {
                 Ok(columns)
             };
         };
-        let text = blastema_formats::table::read_text(path)?;
+        let text = read_text(path)?;
         let lines: Vec<(u32, &str)> = (1..).zip(text.lines()).filter(|(_, line)| !line.trim().is_empty()).collect();
         let (chosen, unknown) = Wanted::new(lines.iter().map(|(_, name)| *name)).choose(&columns);
         for (line, name) in unknown.into_iter().map(|place| lines[place]) {

@@ -1,8 +1,8 @@
-//! A sweep's task as one population, with a cell for each job, and its results as one table or Flint's folders.
+//! A sweep's task as one population, with a cell for each job.
 
 use std::io;
 use std::num::NonZeroU64;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Instant;
 
 use blastema_diagnostics::{Location, Problem, Problems};
@@ -15,16 +15,15 @@ use blastema_model::{Clock, Expr, Model, NameIndex};
 
 use super::columns::{FlintColumn, Wanted, columns};
 use super::comparison::Comparison;
+use super::jobs::{Results, check_folders, job_folder};
 use super::spool::Spool;
 use crate::files::cannot_write;
 use crate::outputs::Targets;
 use crate::rows::TableOutput;
 use crate::{
-    Amount, DeviceRequest, Equation, Error, Event, Formula, Given, Interval, Job, Listener, Method, Options, Output,
-    Outputs, Purpose, Record, Summary,
+    Amount, DeviceRequest, Equation, Error, Event, Formula, Given, Interval, Job, Listener, Method, Options, Outputs,
+    Purpose, Record, Summary,
 };
-
-const SUM_OF_SQUARES: &str = "sum_of_squares";
 
 pub struct Sweep {
     pub phsp: PathBuf,
@@ -68,6 +67,8 @@ impl Sweep {
         let (mut tasks, warnings) = sweep::read(&self.phsp, &self.sedml, &mut draw)?;
         warnings.0.iter().for_each(|warning| on_event(Event::Warning(warning)));
         let numbers: Vec<String> = tasks.iter().map(|task| task.number.to_string()).collect();
+        let inputs: Vec<_> =
+            tasks.iter().flat_map(|task| task.course.data.iter().chain([&task.model])).cloned().collect();
         tasks.retain(|task| self.task.is_none_or(|wanted| wanted == task.number));
         if tasks.is_empty() {
             return Err(Problem::new(format!("--task: the sweep's tasks are {}", numbers.join(", "))).into());
@@ -78,12 +79,13 @@ impl Sweep {
                 .help("choose one with --task, or write them all with --jobs alone")
                 .into());
         }
-        tasks.iter().map(|task| self.run_task(task, device.clone(), outputs, on_event)).collect()
+        tasks.iter().map(|task| self.run_task(task, &inputs, device.clone(), outputs, on_event)).collect()
     }
 
     fn run_task(
         &self,
         task: &Task,
+        all_inputs: &[PathBuf],
         device: DeviceRequest,
         outputs: &Outputs,
         on_event: &mut dyn FnMut(Event),
@@ -96,9 +98,12 @@ impl Sweep {
         let targets = Targets::new(&summary_only, &mut problems);
         let table =
             outputs.traces.as_ref().filter(|_| leads).and_then(|output| problems.note(TableOutput::new(output)));
-        targets.check_distinct(job.inputs(), table.iter().flat_map(|table| &table.destination), &mut problems);
+        let inputs = [job.inputs(), all_inputs].concat();
+        let taken =
+            targets.check_distinct(&inputs, &device, table.iter().flat_map(|table| &table.destination), &mut problems);
         let folder = self.folder.as_ref().filter(|_| leads).map(|folder| folder.join(task.number.to_string()));
         if let Some(folder) = folder.as_ref().filter(|_| problems.is_empty()) {
+            check_folders(folder, task.jobs, &taken)?;
             std::fs::create_dir_all(folder).map_err(|error| cannot_write(folder, &error))?;
         }
         problems.or(())?;
@@ -277,78 +282,5 @@ impl Listener for Collector<'_> {
 
     fn event(&mut self, event: Event) -> io::Result<()> {
         self.listener.event(event)
-    }
-}
-
-/// `job` counts from 0.
-fn job_folder(task: &Path, job: usize) -> PathBuf {
-    (job as u32 + 1).to_be_bytes().iter().fold(task.to_owned(), |path, byte| path.join(format!("{byte:02x}")))
-}
-
-struct Results<'a> {
-    task: &'a Task,
-    headings: &'a [Heading],
-    spool: &'a Spool,
-    width: usize,
-    /// By job; empty without target data.
-    sums: Vec<f64>,
-}
-
-impl Results<'_> {
-    fn parameters(&self, job: usize) -> impl Iterator<Item = (String, f64)> {
-        self.task.parameters.iter().map(move |parameter| (parameter.name.clone(), parameter.values[job]))
-    }
-
-    fn rows(&self, job: usize, mut write: impl FnMut(f64, &[f64]) -> io::Result<()>) -> io::Result<()> {
-        let values = self.spool.job(job)?;
-        let mut rows = self.spool.times.iter().zip(values.chunks(self.width.max(1)));
-        rows.try_for_each(|(&time, row)| write(time, &row[..self.headings.len() - 1]))
-    }
-
-    fn write_table(&self, table: &TableOutput) -> Result<(), Error> {
-        let distinct = |name: String| match ["job", "time", SUM_OF_SQUARES].contains(&name.as_str()) {
-            true => format!("parameter:{name}"),
-            false => name,
-        };
-        let names =
-            self.parameters(0).map(|(name, _)| distinct(name)).chain(self.sums.first().map(|_| SUM_OF_SQUARES.into()));
-        let leading = std::iter::once("job".into()).chain(names).map(|name| Heading { name, unit: String::new() });
-        table.write(&leading.chain(self.headings.iter().cloned()).collect::<Vec<_>>(), |writer| {
-            (0..self.task.jobs).try_for_each(|job| {
-                let mut row: Vec<f64> = self.parameters(job).map(|(_, value)| value).collect();
-                row.extend(self.sums.get(job));
-                let leading = row.len();
-                self.rows(job, |time, values| {
-                    row.truncate(leading);
-                    row.extend([time].iter().chain(values));
-                    writer.row(job as f64 + 1.0, &row)
-                })
-            })
-        })
-    }
-
-    fn write_job(&self, folder: &Path, job: usize) -> Result<(), Error> {
-        let folder = job_folder(folder, job);
-        let (values, sum) = (folder.join("values.txt"), folder.join(format!("{SUM_OF_SQUARES}.txt")));
-        std::fs::create_dir_all(&folder)
-            .and_then(|()| {
-                let lines = self.parameters(job).map(|(name, value)| format!("{name}={value}\n"));
-                std::fs::write(values, lines.collect::<String>())
-            })
-            .and_then(|()| match self.sums.get(job) {
-                Some(value) => std::fs::write(sum, format!("{value:?}\n")),
-                // An earlier sweep's would pass for this job's.
-                None if sum.exists() => std::fs::remove_file(sum),
-                None => Ok(()),
-            })
-            .map_err(|error| cannot_write(&folder, &error))?;
-        let output = TableOutput::new(&Output::File(folder.join("out.isd")))?;
-        output.write(self.headings, |writer| self.rows(job, |time, values| writer.row(time, values)))
-    }
-
-    fn best(&self) -> Option<BestJob> {
-        let (job, &sum) =
-            self.sums.iter().enumerate().filter(|(_, sum)| sum.is_finite()).min_by(|a, b| a.1.total_cmp(b.1))?;
-        Some(BestJob { number: job + 1, sum_of_squares: sum, parameters: self.parameters(job).collect() })
     }
 }

@@ -10,7 +10,9 @@ mod examples;
 mod exec;
 mod faults;
 mod flint;
+mod limits;
 mod outputs;
+mod overwriting;
 mod phml;
 #[path = "../../../formats/tests/phml/fixture.rs"]
 #[expect(dead_code, reason = "the reader's own tests use the rest")]
@@ -21,6 +23,7 @@ mod ranks;
 mod refusals;
 mod remd;
 mod results;
+mod saved_elsewhere;
 mod sbml;
 mod sbml_fixture;
 mod sedml;

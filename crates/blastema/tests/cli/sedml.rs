@@ -262,3 +262,17 @@ fn the_example_follows_the_integrated_rate_law() {
         }
     }
 }
+
+#[test]
+fn changes_act_in_order_though_several_are_made_at_once() {
+    let change = |target: &str, value| format!("<changeAttribute target=\"{target}\" newValue='{value}'/>");
+    let changes = [change(RATE, 5), change(SPECIES, 7), change(RATE, 2), change("//localParameter[@value='2']", 0)];
+    assert_near(&numbers(&run(&sedml(&changes.concat(), TO_1, "")).exits(0).stdout), &[0.0, 7.0, 1.0, 7.0]);
+}
+
+#[test]
+fn ranges_are_counted_over_the_whole_file() {
+    let range = |k| format!("<uniformRange id='r{k}' start='0' end='1' numberOfSteps='999999'/>");
+    let ranges = (0..17).map(range).collect::<String>().replacen("r0", "i", 1);
+    run(&sedml("", TO_1, &repeated("top", true, &ranges, "", "t"))).exits(1).says("more than 16777216 values in all");
+}

@@ -12,6 +12,7 @@ use blastema_diagnostics::Problem;
 
 use crate::Given;
 use crate::data::read_bytes;
+use crate::document::beside;
 
 const EXTENSIONS: [&str; 3] = [".npy", ".vti", ".vtk"];
 
@@ -28,7 +29,7 @@ impl ArrayFile {
         let is_known = |path: &str| EXTENSIONS.iter().any(|known| path.to_lowercase().ends_with(known));
         let splits = text.match_indices(':').map(|(at, _)| (&text[..at], Some(&text[at + 1..])));
         let (path, name) = splits.chain([(text, None)]).find(|(path, _)| is_known(path))?;
-        Some(Self { path: folder.join(path), name: name.map(str::to_owned) })
+        Some(Self { path: beside(folder, path), name: name.map(str::to_owned) })
     }
 }
 

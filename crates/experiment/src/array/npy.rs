@@ -25,6 +25,7 @@ pub(super) fn parse(bytes: &[u8], wanted: &[u64], components: &[u64]) -> Result<
     if shape.iter().try_fold(width as u64, |bytes, size| bytes.checked_mul(*size)) != Some(data.len() as u64) {
         return Err(Problem::new("is not as long as its header says"));
     }
+    let shape = trimmed(&shape);
     let number = |bytes| Element { kind, width, big_endian }.number(bytes);
     let stored_at = |index: usize| {
         let reverse =

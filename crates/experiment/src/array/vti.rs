@@ -2,17 +2,19 @@
 
 use std::borrow::Cow;
 use std::io::Read;
+use std::path::Path;
 
 use base64::Engine;
 use blastema_diagnostics::Problem;
-use roxmltree::{Document, Node};
+use blastema_formats::xml::{Node, XmlFile, children};
 
 use super::element::{Element, Kind};
 use super::image::{Array, Wanted, damaged, not_an_image};
 
 pub(super) fn parse(bytes: &[u8], wanted: &Wanted) -> Result<Vec<f64>, Problem> {
     let (text, appended) = split(bytes).ok_or_else(damaged)?;
-    let document = Document::parse(&text).map_err(|error| Problem::new(format!("is not valid XML: {error}")))?;
+    let file = XmlFile::new(Path::new("").into(), text.into_owned());
+    let document = file.parse().map_err(|problem| Problem::new(format!("cannot be read: {}", problem.message)))?;
     let root = document.root_element();
     let image = children(root, "ImageData").next();
     let image = image.ok_or_else(|| not_an_image(root.attribute("type").unwrap_or(root.tag_name().name())))?;
@@ -62,10 +64,6 @@ fn split(bytes: &[u8]) -> Option<(Cow<'_, str>, &[u8])> {
     };
     let (text, data) = bytes.split_at(tag + bytes[tag..].iter().position(|&byte| byte == b'_')?);
     Some((String::from_utf8_lossy(text) + "</AppendedData></VTKFile>", &data[1..]))
-}
-
-fn children<'a, 't>(node: Node<'a, 't>, name: &'static str) -> impl Iterator<Item = Node<'a, 't>> {
-    node.children().filter(move |child| child.has_tag_name(name))
 }
 
 fn points_in(extent: Option<&str>) -> Option<[u64; 3]> {

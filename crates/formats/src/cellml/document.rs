@@ -205,7 +205,10 @@ impl Document {
                 let (child, known, parent) = (name(child), name(known), name(parent));
                 return Err(Problem::new(format!("`{child}` is encapsulated by both `{known}` and `{parent}`")));
             }
-            None if self.lineage(parent).any(|ancestor| ancestor == child) => {
+            // Only a component with children can be an ancestor, so a deep hierarchy is not climbed at each level.
+            None if parent == child
+                || !self.children[child].is_empty() && self.lineage(parent).any(|it| it == child) =>
+            {
                 return Err(Problem::new(format!("`{}` encapsulates itself", name(child))));
             }
             None => {

@@ -3,6 +3,7 @@
 use std::rc::Rc;
 
 use blastema_diagnostics::{Location, Problem};
+use blastema_model::Expr;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::component::{Component, Declaration, Interface};
@@ -288,10 +289,8 @@ impl Builder<'_> {
 
 /// The share of [`MAX_IMPORTED_SIZE`] that one copy takes.
 fn size(source: &Source<Rc<Component>>) -> usize {
-    let mut size = 100;
-    if let Source::Here(component) = source {
-        size += 20 * component.variables.entries.len();
-        component.equations.iter().flat_map(|equation| &equation.sides).for_each(|side| side.visit(&mut |_| size += 1));
-    }
-    size
+    let Source::Here(component) = source else { return 100 };
+    let resets = component.resets.iter().flat_map(|reset| reset.test.iter().chain([&reset.value]));
+    let expressions = component.equations.iter().flat_map(|equation| &equation.sides).chain(resets);
+    100 + 20 * component.variables.entries.len() + expressions.map(Expr::terms).sum::<usize>()
 }

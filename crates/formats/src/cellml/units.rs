@@ -171,8 +171,7 @@ impl Resolver {
         let Some(index) = document.units.index(name) else {
             let found = Units::built_in(name).ok_or_else(|| {
                 let local = scope.component.into_iter().flat_map(|(_, component)| component.units.names());
-                let mut known: Vec<&str> = Scale::names().collect();
-                known.extend(local.chain(document.units.names()));
+                let known = local.chain(document.units.names()).chain(Scale::names().map(|name| name as &str));
                 problem(at, format!("unknown units `{name}`")).suggest(name, known)
             });
             return report.errors.note(found);

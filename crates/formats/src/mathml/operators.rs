@@ -168,9 +168,7 @@ fn chain(relation: Operator, operands: Vec<Expr>) -> Result<Expr, Problem> {
         return Ok(relation.of(operands));
     }
     for repeated in &operands[1..operands.len() - 1] {
-        let mut terms = 0;
-        repeated.visit(&mut |_| terms += 1);
-        if terms > MAX_REPEATED_TERMS {
+        if repeated.terms() > MAX_REPEATED_TERMS {
             let message = format!("an inner operand of a chain of relations has over {MAX_REPEATED_TERMS} terms");
             return Err(Problem::new(message).help("give it a variable of its own"));
         }

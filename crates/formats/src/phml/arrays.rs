@@ -9,11 +9,40 @@ use blastema_model::{Expr, Operator};
 
 /// Products copy their operands' elements, so nested ones multiply in size.
 const MOST_TERMS: usize = 1 << 22;
+/// Over all arrays of a model, and the steps to each.
+const MOST_TERMS_IN_ALL: usize = 1 << 24;
+/// What the variable of an element counts as, going by its memory.
+const TERMS_PER_VARIABLE: usize = 16;
+/// Each operand of a sum or product of arrays makes its elements one level deeper.
+const MOST_OPERANDS: usize = 256;
 /// A determinant is written out, in n! terms.
 const LARGEST_DETERMINANT: usize = 7;
 
 pub const OPERATORS: [&str; 6] =
     ["selector", "transpose", "determinant", "scalarproduct", "vectorproduct", "outerproduct"];
+
+/// Counts what a model's arrays expand to, since a line of a file can stand for millions of terms.
+#[derive(Default)]
+pub struct Expansion(usize);
+
+impl Expansion {
+    pub fn add_variables(&mut self, count: usize) -> Result<(), Problem> {
+        self.add_terms(count * TERMS_PER_VARIABLE)
+    }
+
+    pub fn add(&mut self, array: &Array) -> Result<(), Problem> {
+        self.add_terms(array.terms())
+    }
+
+    pub fn add_terms(&mut self, terms: usize) -> Result<(), Problem> {
+        self.0 = self.0.saturating_add(terms);
+        if self.0 > MOST_TERMS_IN_ALL {
+            return Err(Problem::new(format!("the model's arrays expand to over {MOST_TERMS_IN_ALL} terms"))
+                .help("make many like things instances of a template"));
+        }
+        Ok(())
+    }
+}
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Size {
@@ -32,8 +61,28 @@ impl Size {
         self.rows * self.columns
     }
 
+    pub fn require_scalar(self) -> Result<(), Problem> {
+        match self {
+            Self::SCALAR => Ok(()),
+            size => Err(Problem::new(format!("this is {size}, where a scalar is needed"))
+                .help("`selector` picks an element, counting from 1")),
+        }
+    }
+
     fn is_vector(self) -> bool {
         self.rows.min(self.columns) == 1
+    }
+
+    /// Of the element with these indices, which count from 1.
+    pub fn position(self, indices: &[f64]) -> Option<usize> {
+        let within = |index: f64, size: usize| {
+            (index.fract() == 0.0 && (1.0..=size as f64).contains(&index)).then(|| index as usize - 1)
+        };
+        match *indices {
+            [index] if self.is_vector() => within(index, self.count()),
+            [row, column] => Some(within(row, self.rows)? * self.columns + within(column, self.columns)?),
+            _ => None,
+        }
     }
 
     pub fn fits(self, other: Self) -> bool {
@@ -69,11 +118,7 @@ impl Array {
     }
 
     pub fn scalar(mut self) -> Result<Expr, Problem> {
-        match self.size {
-            Size::SCALAR => Ok(self.elements.remove(0)),
-            size => Err(Problem::new(format!("this is {size}, where a scalar is needed"))
-                .help("`selector` picks an element, counting from 1")),
-        }
+        self.size.require_scalar().map(|()| self.elements.remove(0))
     }
 
     fn at(&self, row: usize, column: usize) -> Expr {
@@ -84,11 +129,13 @@ impl Array {
         Self::from_fn(Size { rows: self.size.columns, columns: self.size.rows }, |row, column| self.at(column, row))
     }
 
+    fn terms(&self) -> usize {
+        self.elements.iter().map(Expr::terms).sum()
+    }
+
     /// Refuses to make so many copies of each element.
     pub fn afford(&self, copies: usize) -> Result<(), Problem> {
-        let mut terms = 0_usize;
-        self.elements.iter().for_each(|element| element.visit(&mut |_| terms += 1));
-        if terms.saturating_mul(copies) <= MOST_TERMS {
+        if self.terms().saturating_mul(copies) <= MOST_TERMS {
             return Ok(());
         }
         Err(Problem::new(format!("this expands to over {MOST_TERMS} terms"))
@@ -146,12 +193,10 @@ impl Array {
             if self.size.is_vector() { (self.size.count(), 1) } else { (self.size.rows, self.size.columns) };
         let element = |choice: usize, k: usize| self.elements[choice * width + k].clone();
         match index.clone().scalar()? {
-            Expr::Number(index) if index.fract() == 0.0 && (1.0..=choices as f64).contains(&index) => {
-                Ok(Self::from_fn(Size::vector(width), |k, _| element(index as usize - 1, k)))
-            }
-            Expr::Number(index) => {
-                Err(Problem::new(format!("`selector` counts from 1 to {choices} here, not {index}")))
-            }
+            Expr::Number(index) => match Size::vector(choices).position(&[index]) {
+                Some(choice) => Ok(Self::from_fn(Size::vector(width), |k, _| element(choice, k))),
+                None => Err(Problem::new(format!("`selector` counts from 1 to {choices} here, not {index}"))),
+            },
             computed => {
                 index.afford(self.size.count())?;
                 let is = |choice: usize| Operator::Equal.of([computed.clone(), (choice as f64 + 1.0).into()]);
@@ -170,6 +215,13 @@ pub fn apply(name: &str, mut operands: Vec<Array>) -> Result<Array, Problem> {
     let column = |vector: &Array| oriented(vector, Size::vector(vector.size.count()));
     let row = |vector: &Array| oriented(vector, Size { rows: 1, columns: vector.size.count() });
     match (name, &operands[..]) {
+        ("plus" | "times", all) if all.len() > MOST_OPERANDS && all.iter().all(|it| it.size == Size::SCALAR) => {
+            let operator = if name == "plus" { Operator::Add } else { Operator::Multiply };
+            Ok(operator.of(operands.into_iter().rev().flat_map(|it| it.elements).collect::<Vec<_>>()).into())
+        }
+        (_, all) if all.len() > MOST_OPERANDS => {
+            Err(Problem::new(format!("`{name}` of arrays takes at most {MOST_OPERANDS} operands")))
+        }
         ("plus" | "times", [_, ..]) => {
             let last = operands.remove(operands.len() - 1);
             operands.into_iter().try_rfold(last, |right, left| match name {

@@ -123,9 +123,10 @@ impl Imported {
         let local = || variables.iter().position(|variable| Some(&variable.name) == local.as_ref());
         let found = self.by_id.get(&*id).copied().or_else(|| local().map(|index| VariableId(index as u32)));
         if found.is_none() && !self.failed {
-            let mut known: Vec<&String> = self.by_id.keys().collect();
-            known.sort_unstable();
-            report.add(bridge, Problem::new(format!("this module imports no SBML id `{id}`")).suggest(&id, known));
+            report.add(
+                bridge,
+                Problem::new(format!("this module imports no SBML id `{id}`")).suggest(&id, self.by_id.keys()),
+            );
         }
         found
     }

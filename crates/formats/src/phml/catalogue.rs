@@ -25,11 +25,11 @@ pub struct CatalogueEntry {
 impl Catalogue {
     /// Of a model that loads.
     pub fn read(path: &Path) -> Result<Self, Problems> {
-        let mut bytes = crate::read_bytes(path)?;
+        let mut bytes = crate::file::read_bytes(path)?;
         if Archive::is_one(&bytes) {
             let archive = Archive::unpack(path, &bytes)?;
             let model = archived_model(&archive).map_or_else(|| crate::omex::only_model(&archive), Ok)?;
-            bytes = crate::read_bytes(&model)?;
+            bytes = crate::file::read_bytes(&model)?;
         }
         let file = XmlFile::decode(path, bytes)?;
         let document = file.parse()?;

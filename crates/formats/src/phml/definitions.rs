@@ -87,6 +87,10 @@ impl Reader<'_, '_> {
         let (mut pieces, mut default) = (Vec::new(), None);
         for case in xml::children(cases, "case") {
             let Some(definition) = self.scope.report.child(case, "definition") else { continue };
+            // Even a faulty case has a value for each element.
+            if self.scope.defined.size != Size::SCALAR {
+                self.scope.report.expansion.add_terms(self.scope.defined.size.count())?;
+            }
             let value = self.definition(definition);
             match find(case, &["condition", "math"]).filter(|math| math.first_element_child().is_some()) {
                 Some(condition) => pieces.push((mathml::read(&mut self.scope, condition), value)),

@@ -10,6 +10,8 @@ use crate::{mathml, xml};
 
 /// The sums of probabilities are written out for each arc, so they grow with the square of this.
 const MOST_CHANCES: usize = 256;
+/// In one module. Each mention of a node searches them all.
+const MOST_NODES: usize = 4096;
 
 /// The nodes of all graphs of a module.
 #[derive(Default)]
@@ -24,6 +26,9 @@ struct GraphNode {
 impl Graphs {
     pub fn declare(&mut self, report: &mut Report, graph: VariableId, element: Node) {
         for node in items(element, "node-set", "node") {
+            if self.0.len() == MOST_NODES {
+                return report.error(node, format!("the graphs of this module have over {MOST_NODES} nodes"));
+            }
             let Some(id) = report.id(node, "node-id") else { continue };
             let name = xml::child(node, "name").map(xml::text).unwrap_or_default().into_owned();
             if self.of(graph).any(|other| other.id == id || other.name == name && !name.is_empty()) {

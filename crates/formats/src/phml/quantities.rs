@@ -334,6 +334,9 @@ fn kind(report: &mut Report, node: Node, name: &str) -> Result<(Role, Option<Siz
         Err(Declared::Unusable("is an array without a definition"))
     } else if rows.saturating_mul(columns) > MOST_ELEMENTS {
         refuse(Problem::new(format!("the {shape} `{name}` has over {MOST_ELEMENTS} elements")))
+    } else if let Err(problem) = report.expansion.add_variables(rows * columns) {
+        report.add(node, problem);
+        Err(Declared::Refused)
     } else {
         Ok((role, Some(if shape == "vector" { Size::vector(rows * columns) } else { Size { rows, columns } })))
     }

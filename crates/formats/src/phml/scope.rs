@@ -74,8 +74,7 @@ impl<'s, 'f> Scope<'s, 'f> {
             Some(Declared::Refused) => Ok(None),
             Some(Declared::Unusable(reason)) => Err(Problem::new(format!("`{name}` {reason}"))),
             None => {
-                let mut known: Vec<&str> = self.contents.by_name.keys().map(String::as_str).chain(["time"]).collect();
-                known.sort_unstable();
+                let known = self.contents.by_name.keys().map(String::as_str).chain(["time"]);
                 Err(Problem::new(format!("this module has no physical quantity `{name}`")).suggest(name, known))
             }
         }
@@ -86,10 +85,19 @@ impl<'s, 'f> Scope<'s, 'f> {
         if !self.involves_arrays(node) {
             return Ok(mathml::read(self, node).into());
         }
+        self.report.expansion.add_terms(0)?;
+        let array = self.expand(node)?;
+        self.report.expansion.add(&array).map(|()| array)
+    }
+
+    fn expand(&mut self, node: xml::Node) -> Result<Array, Problem> {
         if let Some(name) = mathml::as_name(node) {
             return Ok(self.block(&name)?.map_or_else(|| Expr::from(f64::NAN).into(), Block::array));
         }
         if let Some((head, operands)) = mathml::application(node) {
+            if let Some(element) = self.plain_element(&operands).filter(|_| xml::tag(head) == "selector") {
+                return Ok(Expr::from(element).into());
+            }
             let operands = operands.into_iter().map(|operand| self.array(operand)).collect::<Result<_, _>>()?;
             return arrays::apply(xml::tag(head), operands);
         }
@@ -106,6 +114,15 @@ impl<'s, 'f> Scope<'s, 'f> {
             if xml::tag(node) == "matrix" { Size { rows: rows.len(), columns: width } } else { Size::vector(width) };
         let elements = rows.into_iter().flat_map(xml::elements).map(|element| mathml::read(self, element)).collect();
         Ok(Array { size, elements })
+    }
+
+    /// The variable that numbers select from a named array. Writing the array out for each of its elements would take
+    /// the square of its size.
+    fn plain_element(&self, operands: &[xml::Node]) -> Option<VariableId> {
+        let (array, indices) = operands.split_first()?;
+        let block = self.block(&mathml::as_name(*array)?).ok()??;
+        let indices: Vec<f64> = indices.iter().map(|&index| mathml::as_number(index)).collect::<Option<_>>()?;
+        Some(VariableId(block.first.0 + block.size.position(&indices)? as u32))
     }
 
     fn involves_arrays(&self, node: xml::Node) -> bool {
@@ -221,7 +238,9 @@ impl Context for Scope<'_, '_> {
     fn name(&mut self, name: &str) -> Result<Expr, Problem> {
         match name {
             "time" => Ok(Expr::Time),
-            _ => self.block(name)?.map_or(Ok(f64::NAN.into()), |block| block.array().scalar()),
+            _ => self
+                .block(name)?
+                .map_or(Ok(f64::NAN.into()), |block| block.size.require_scalar().map(|()| block.first.into())),
         }
     }
 

@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 use super::{Node, Report, items};
 use crate::archive::Archive;
 use crate::imports::{self, Found};
-use crate::table::Numbers;
+use crate::table::{Parsed, find_column, time_column};
 use crate::xml;
 
 /// The model's name within a PHZ archive.
@@ -23,11 +23,14 @@ pub struct Sources<'a> {
     pub series: Vec<Series>,
     /// By file and column, so that like modules stay alike. A live feed has neither.
     known: FxHashMap<(PathBuf, String), SeriesId>,
+    /// So that a file is parsed once, however many of its columns are used.
+    tables: FxHashMap<PathBuf, Result<Parsed, Problem>>,
 }
 
 impl<'a> Sources<'a> {
     pub fn new(named: &'a Path, archive: Option<&'a Archive>) -> Self {
-        Self { named, archive, files: Vec::new(), series: Vec::new(), known: FxHashMap::default() }
+        let (files, series, known, tables) = Default::default();
+        Self { named, archive, files, series, known, tables }
     }
 
     /// The file that an `import` or a `timeseries` names.
@@ -52,10 +55,11 @@ impl<'a> Sources<'a> {
     fn add(
         &mut self,
         key: (PathBuf, String),
-        read: impl FnOnce() -> Result<Series, Problems>,
+        read: impl FnOnce(&mut Self) -> Result<Series, Problems>,
     ) -> Result<Expr, Problems> {
         if !self.known.contains_key(&key) {
-            self.series.push(read()?);
+            let series = read(self)?;
+            self.series.push(series);
             self.known.insert(key.clone(), SeriesId(self.series.len() as u32 - 1));
         }
         Ok(Operator::Series(self.known[&key]).of([Expr::Time]))
@@ -72,16 +76,18 @@ pub fn series(report: &mut Report, module: Node, reference: Node) -> Option<Expr
     };
     if xml::attribute(node, "type") == Some("ipc") {
         report.warn(node, "live feeds are not connected, so this one reads as 0");
-        return report.sources.add(Default::default(), || Ok(Series { times: vec![0.0], values: vec![0.0] })).ok();
+        return report.sources.add(Default::default(), |_| Ok(Series { times: vec![0.0], values: vec![0.0] })).ok();
     }
     let Found { path, canonical } = report.problems.note(report.sources.locate(node, &report.file.location(node)))?;
     let at = report.file.location(reference);
-    let read = || {
-        let table = Numbers::parse(&path, &crate::read_bytes(&path)?, |heading| heading.answers_to(column))?;
+    let read = |sources: &mut Sources| {
+        let parse = || Parsed::of(&path, &crate::file::read_bytes(&path)?);
+        let table = sources.tables.entry(canonical.clone()).or_insert_with(parse).as_ref().map_err(Clone::clone)?;
         let in_file =
             |problem: Problem| Problem { message: format!("`{}`: {}", path.display(), problem.message), ..problem };
-        let column = table.find(column).map_err(|problem| in_file(problem).at(at))?;
-        Ok(Series { times: table.times(&path)?, values: table.finite_column(&path, column)? })
+        let column = find_column(table.headings(), column).map_err(|problem| in_file(problem).at(at))?;
+        let table = table.numbers(&[time_column(table.headings()), column])?;
+        Ok(Series { times: table.times(&path)?, values: table.finite_column(&path, 1)? })
     };
-    report.problems.note(report.sources.add((canonical, column.to_owned()), read))
+    report.problems.note(report.sources.add((canonical.clone(), column.to_owned()), read))
 }

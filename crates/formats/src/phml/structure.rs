@@ -173,9 +173,7 @@ impl<'a> Structure<'a> {
                 let id = report.required(of, "template-id")?;
                 let template = templates.get(id);
                 if template.is_none() {
-                    let mut known: Vec<_> = templates.keys().collect();
-                    known.sort_unstable();
-                    report.add(of, Problem::new(format!("there is no template `{id}`")).suggest(id, known));
+                    report.add(of, Problem::new(format!("there is no template `{id}`")).suggest(id, templates.keys()));
                 }
                 *template?
             });

@@ -2,7 +2,7 @@
 
 use blastema_diagnostics::Problems;
 use blastema_model::{Class, Event, EventAssignment, Expr, Operator, Role};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::document::{Element, Kind};
 use super::fast::{self, Equilibria};
@@ -151,7 +151,7 @@ impl Assembler<'_, '_> {
             values_from_trigger_time,
             ..Event::new(hierarchy.title(part), FAULTY)
         };
-        let mut has_trigger = false;
+        let (mut has_trigger, mut assigned) = (false, FxHashSet::default());
         for (child, element) in hierarchy.children(part).filter(|(_, element)| element.math.is_some()) {
             let value = lowering.assigned(child);
             match &element.kind {
@@ -164,7 +164,7 @@ impl Assembler<'_, '_> {
                 Kind::EventAssignment(name) => {
                     let target = hierarchy.resolve(child, name).ok();
                     let Some(symbol) = target.and_then(|target| lowering.symbols.get(&target)) else { continue };
-                    if event.assignments.iter().any(|earlier| earlier.variable == symbol.stored) {
+                    if !assigned.insert(symbol.stored) {
                         lowering.problems.push(hierarchy.problem(child, format!("the event assigns `{name}` twice")));
                     }
                     let dissolved = symbol.dissolved.filter(|_| symbol.stored != symbol.meaning);

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use blastema_diagnostics::{Location, Problem, Problems};
+use blastema_diagnostics::{Location, Problem, Problems, candidates};
 use blastema_model::Unit;
 use rustc_hash::FxHashMap;
 
@@ -190,10 +190,8 @@ impl Definition {
         self.ids.get(&(space, id.to_owned())).copied()
     }
 
-    pub fn ids_in(&self, wanted: Space) -> Vec<&str> {
-        let mut ids: Vec<&str> = self.ids.keys().filter(|(space, _)| *space == wanted).map(|(_, id)| &**id).collect();
-        ids.sort_unstable();
-        ids
+    pub fn ids_in(&self, wanted: Space) -> impl Iterator<Item = &str> {
+        candidates(self.ids.keys()).filter(move |(space, _)| *space == wanted).map(|(_, id)| &**id)
     }
 }
 

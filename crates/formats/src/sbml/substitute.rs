@@ -26,10 +26,10 @@ impl Substitution {
 
     pub fn apply(&mut self, class: &mut Class, expr: Expr) -> Expr {
         // With a stack of its own, because chains of definitions may be long.
-        let mut pending: Vec<(VariableId, bool)> = reads(&expr).map(|id| (id, false)).collect();
+        let mut pending: Vec<(VariableId, bool)> = expr.variables().map(|id| (id, false)).collect();
         while let Some((id, is_ready)) = pending.pop() {
             let variable = class.variable(id);
-            if is_ready && reads(variable.at_start()).any(|read| self.known[&read].is_some()) {
+            if is_ready && variable.at_start().variables().any(|read| self.known[&read].is_some()) {
                 let copy = Variable::new(&variable.name, Role::Constant, self.replace(variable.at_start().clone()));
                 let location = variable.location.clone();
                 self.known.insert(id, Some(class.add(Variable { location, ..copy }).into()));
@@ -37,7 +37,7 @@ impl Substitution {
                 entry.insert(None);
                 if (self.through)(variable.role) {
                     pending.push((id, true));
-                    pending.extend(reads(variable.at_start()).map(|read| (read, false)));
+                    pending.extend(variable.at_start().variables().map(|read| (read, false)));
                 }
             }
         }
@@ -54,14 +54,4 @@ impl Substitution {
         });
         expr
     }
-}
-
-fn reads(expr: &Expr) -> impl Iterator<Item = VariableId> + use<> {
-    let mut ids = Vec::new();
-    expr.visit(&mut |part| {
-        if let Expr::Variable(id) = part {
-            ids.push(*id);
-        }
-    });
-    ids.into_iter()
 }

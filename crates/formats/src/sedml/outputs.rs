@@ -1,5 +1,7 @@
 //! Reports and plots, as columns of data generators.
 
+use rustc_hash::FxHashSet;
+
 use super::formulas::Setting;
 use super::{Output, Reader, every, listed};
 use crate::xml::{self, Node};
@@ -29,7 +31,7 @@ impl<'a> Reader<'a, '_> {
                 Some((title, self.referenced(set, "dataReference", GENERATORS)?))
             })),
             "plot2D" | "plot3D" => {
-                let mut columns: Vec<(String, Node)> = Vec::new();
+                let (mut columns, mut seen) = (Vec::new(), FxHashSet::default());
                 for curve in listed(node, "listOfCurves").chain(listed(node, "listOfSurfaces")) {
                     let names = curve.attributes().map(|attribute| attribute.name());
                     let mut names: Vec<_> =
@@ -37,7 +39,7 @@ impl<'a> Reader<'a, '_> {
                     names.sort_unstable();
                     for name in names {
                         let generator = self.referenced(curve, name, GENERATORS)?;
-                        if columns.iter().all(|(_, known)| *known != generator) {
+                        if seen.insert(generator) {
                             columns.push((label(generator), generator));
                         }
                     }
@@ -58,7 +60,7 @@ impl<'a> Reader<'a, '_> {
         let columns = columns.into_iter().map(|(title, node)| Some((title, self.formula(node, Setting::Reporting)?)));
         let columns = every(columns)?;
         let mut name = name.replace(|c: char| !c.is_alphanumeric() && c != '-', "_");
-        while self.description.outputs.iter().any(|output| output.name.eq_ignore_ascii_case(&name)) {
+        while !self.description.output_names.insert(name.to_lowercase()) {
             name.push('_');
         }
         self.description.outputs.push(Output { name, is_report: xml::tag(node) == "report", columns });

@@ -7,6 +7,8 @@ use crate::xml::{self, Node};
 
 /// Repeated tasks of repeated tasks multiply.
 const MAX_RUNS: u64 = 1_000_000;
+/// Over all uniform ranges of a file.
+const MAX_RANGE_VALUES: u64 = 1 << 24;
 
 impl<'a> Reader<'a, '_> {
     pub(super) fn task_of(&mut self, node: Node, attribute: &str) -> Option<usize> {
@@ -97,6 +99,10 @@ impl<'a> Reader<'a, '_> {
         let (start, end) = (start?, end?);
         if intervals >= MAX_RUNS {
             return self.fail(node, format!("the range has more than {MAX_RUNS} values"));
+        }
+        self.range_values += intervals + 1;
+        if self.range_values > MAX_RANGE_VALUES {
+            return self.fail(node, format!("the ranges have more than {MAX_RANGE_VALUES} values in all"));
         }
         let is_logarithmic = match xml::attribute(node, "type").unwrap_or("linear") {
             "linear" => false,

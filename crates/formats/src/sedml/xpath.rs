@@ -5,7 +5,43 @@
 
 use blastema_diagnostics::Problem;
 
-use crate::xml::{self, Node};
+use roxmltree::NodeId;
+use rustc_hash::FxHashMap;
+
+use crate::xml::{self, Document, Node};
+
+/// A document's elements by their names and attributes, so that a target is found without a search.
+pub struct Index<'a> {
+    root: Node<'a, 'a>,
+    /// In document order. An element is listed under its parent, and under `None`.
+    elements: FxHashMap<(Option<NodeId>, Mark<'a>), Vec<Node<'a, 'a>>>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Mark<'a> {
+    Name(&'a str),
+    Attribute(&'a str, &'a str),
+}
+
+impl<'a> Index<'a> {
+    pub fn new(document: &'a Document<'a>) -> Self {
+        let mut elements = FxHashMap::<_, Vec<Node>>::default();
+        for node in document.descendants().filter(Node::is_element) {
+            let attributes = node.attributes().map(|own| Mark::Attribute(own.name(), own.value()));
+            for mark in attributes.chain([Mark::Name(xml::tag(node))]) {
+                for scope in [None, node.parent().map(|parent| parent.id())] {
+                    let listed = elements.entry((scope, mark)).or_default();
+                    listed.extend((listed.last() != Some(&node)).then_some(node));
+                }
+            }
+        }
+        Self { root: document.root(), elements }
+    }
+
+    fn marked(&self, parent: Option<Node>, mark: Mark<'a>) -> impl Iterator<Item = Node<'a, 'a>> {
+        self.elements.get(&(parent.map(|parent| parent.id()), mark)).into_iter().flatten().copied()
+    }
+}
 
 pub struct Target<'t> {
     steps: Vec<Step<'t>>,
@@ -49,20 +85,20 @@ impl<'t> Target<'t> {
     }
 
     /// The elements, in document order.
-    pub fn select<'a, 'input>(&self, document: Node<'a, 'input>) -> Vec<Node<'a, 'input>> {
-        self.steps.iter().fold(vec![document], |nodes, step| {
-            let (mut found, mut searched_to) = (Vec::new(), 0);
-            for node in nodes {
-                if !step.any_depth {
-                    found.extend(step.among_children(node));
-                } else if node.range().end > searched_to {
-                    searched_to = node.range().end;
-                    found.extend(node.descendants().flat_map(|parent| step.among_children(parent)));
-                }
-            }
-            found.sort_by_key(|node| node.range().start);
+    pub fn select(&self, index: &Index<'t>) -> Vec<Node<'t, 't>> {
+        self.steps.iter().fold(vec![index.root], |nodes, step| {
+            let mut found = match step.any_depth {
+                true => step.below(&nodes, index),
+                false => nodes.into_iter().flat_map(|node| step.among_children(node, index)).collect(),
+            };
+            found.sort_by_key(|node| node.id().get());
             found
         })
+    }
+
+    /// Whether what it selects depends on one of these attributes.
+    pub fn tests_any(&self, attributes: &[&str]) -> bool {
+        self.steps.iter().flat_map(|step| &step.tests).any(|(name, _)| attributes.contains(name))
     }
 
     /// What the last steps require of an attribute, joined by dots. It names things that only an import or a
@@ -97,14 +133,40 @@ impl<'t> Step<'t> {
         }
     }
 
-    fn among_children<'a, 'input>(&self, parent: Node<'a, 'input>) -> Vec<Node<'a, 'input>> {
-        let passes = |node: &Node| {
-            let has =
-                |&(name, value): &(&str, &str)| node.attributes().any(|own| own.name() == name && own.value() == value);
-            (self.name == "*" || self.name == xml::tag(*node)) && self.tests.iter().all(has)
+    /// What every element that passes has.
+    fn mark(&self) -> Option<Mark<'t>> {
+        let tested = self.tests.first().map(|&(name, value)| Mark::Attribute(name, value));
+        tested.or((self.name != "*").then_some(Mark::Name(self.name)))
+    }
+
+    fn passes(&self, node: &Node) -> bool {
+        let has =
+            |&(name, value): &(&str, &str)| node.attributes().any(|own| own.name() == name && own.value() == value);
+        (self.name == "*" || self.name == xml::tag(*node)) && self.tests.iter().all(has)
+    }
+
+    fn among_children(&self, parent: Node<'t, 't>, index: &Index<'t>) -> Vec<Node<'t, 't>> {
+        let likely: Box<dyn Iterator<Item = Node>> = match self.mark() {
+            Some(mark) => Box::new(index.marked(Some(parent), mark)),
+            None => Box::new(xml::elements(parent)),
         };
-        let passing = (1..).zip(xml::elements(parent).filter(passes));
-        passing.filter(|(index, _)| self.position.is_none_or(|wanted| wanted == *index)).map(|(_, node)| node).collect()
+        let mut passing = likely.filter(|node| self.passes(node));
+        match self.position {
+            Some(position) => position.checked_sub(1).and_then(|before| passing.nth(before)).into_iter().collect(),
+            None => passing.collect(),
+        }
+    }
+
+    fn below(&self, nodes: &[Node<'t, 't>], index: &Index<'t>) -> Vec<Node<'t, 't>> {
+        let mut parents: Vec<Node> = match self.mark() {
+            Some(mark) => index.marked(None, mark).filter_map(|node| node.parent()).collect(),
+            None => index.root.descendants().collect(),
+        };
+        parents.sort_by_key(|node| node.id().get());
+        parents.dedup();
+        let is_given = |outer: Node| nodes.binary_search_by_key(&outer.id().get(), |node| node.id().get()).is_ok();
+        parents.retain(|parent| parent.ancestors().any(is_given));
+        parents.into_iter().flat_map(|parent| self.among_children(parent, index)).collect()
     }
 }
 

@@ -1,9 +1,9 @@
 //! From bytes to headings and rows: the encoding, the separator, and what stands above and below the table.
 
 use std::collections::BTreeMap;
+use std::io::Read;
 
 use blastema_diagnostics::Problem;
-use encoding_rs::{Encoding, UTF_16BE, UTF_16LE, WINDOWS_1252};
 
 use super::notation::looks_numeric;
 use super::{Heading, Row};
@@ -11,6 +11,11 @@ use super::{Heading, Row};
 /// A comma comes late, since it may be a decimal mark between the others. A space stands for any run of blanks.
 const SEPARATORS: [u8; 5] = *b"\t;|, ";
 const TIME_UNITS: [&str; 11] = ["s", "sec", "second", "seconds", "ms", "msec", "us", "µs", "min", "h", "d"];
+const NO_UNIT: &str = "-";
+
+/// Short rows are filled with empty cells, which take memory but no room in the file.
+const MOST_CELLS_PER_BYTE: usize = 4;
+const FREE_CELLS: usize = 1 << 20;
 
 /// A line, or 0 for the whole file, and what is wrong on it.
 pub type Fault = (u32, Problem);
@@ -31,6 +36,10 @@ pub fn split(bytes: &[u8]) -> Result<(Vec<Heading>, Vec<Row>, u8), Fault> {
     let found = attempts.find_map(|separator| Some((separator, records(&text, separator))).filter(divides));
     let (separator, mut rows) = found.unwrap_or_else(|| (b',', records(&text, b',')));
 
+    if let Some(row) = rows.last().filter(|_| ends_within_quotes(&text, separator)) {
+        return Err((row.line, Problem::new("a quote in this row is never closed")));
+    }
+
     let headings = take_header(&mut rows)?;
     rows.retain(|row| !is_comment(row));
     // A note under a table of numbers.
@@ -39,6 +48,12 @@ pub fn split(bytes: &[u8]) -> Result<(Vec<Heading>, Vec<Row>, u8), Fault> {
         && rows.first().is_some_and(has_number)
         && rows.pop_if(|row| row.cells.len() == 1 && !row.cells[0].starts_with(starts_number)).is_some()
     {}
+    if rows.len().saturating_mul(headings.len()) > MOST_CELLS_PER_BYTE * text.len() + FREE_CELLS {
+        return Err((
+            0,
+            Problem::new(format!("the header has {} columns, but most rows have far fewer", headings.len())),
+        ));
+    }
     for row in &mut rows {
         if row.cells.len() > headings.len() {
             let (cells, columns) = (row.cells.len(), headings.len());
@@ -56,22 +71,11 @@ pub fn split(bytes: &[u8]) -> Result<(Vec<Heading>, Vec<Row>, u8), Fault> {
 }
 
 pub fn decode(bytes: &[u8]) -> Result<String, Fault> {
-    let encoding = match bytes {
-        _ if Encoding::for_bom(bytes).is_some() => encoding_rs::UTF_8,
-        [1..=255, 0, 1..=255, 0, ..] => UTF_16LE,
-        [0, 1..=255, 0, 1..=255, ..] => UTF_16BE,
-        _ if str::from_utf8(bytes).is_ok() => encoding_rs::UTF_8,
-        _ => WINDOWS_1252,
-    };
-    // A byte-order mark overrides the encoding given.
-    let text = encoding.decode(bytes).0;
-    if text.contains('\0') || bytes.starts_with(b"PK\x03\x04") {
-        return Err((0, Problem::new("the file is neither text nor ISD").help("save the table as CSV")));
-    }
+    let foreign = |_| (0, Problem::new("the file is neither text nor ISD").help("save the table as CSV, in UTF-8"));
+    let text = crate::file::decode(bytes).map_err(foreign)?;
     // East Asian keyboards have wide forms of digits and brackets.
     let narrow = |c: char| if ('！'..='～').contains(&c) { char::from((c as u32 - 0xfee0) as u8) } else { c };
-    let text = text.replace("\r\n", "\n").replace('\r', "\n");
-    Ok(text.trim_start_matches('\u{feff}').trim_end_matches('\u{1a}').chars().map(narrow).collect())
+    Ok(if text.is_ascii() { text } else { text.chars().map(narrow).collect() })
 }
 
 /// The records that are not blank, without their trailing empty cells.
@@ -92,15 +96,26 @@ fn records(text: &str, separator: u8) -> Vec<Row> {
             .filter_map(|(line, text)| row(line, &mut words(text).iter().map(|w| &**w)))
             .collect();
     }
-    let mut builder = csv::ReaderBuilder::new();
-    let reader = builder.delimiter(separator).has_headers(false).flexible(true).from_reader(text.as_bytes());
     // The text is valid and in memory, so reading cannot fail.
-    let rows = reader.into_records().flatten().filter_map(|record| {
+    let rows = reader(text.as_bytes(), separator).into_records().flatten().filter_map(|record| {
         let start = record.position()?;
         let blank_lines = text.as_bytes()[start.byte() as usize..].iter().take_while(|&&byte| byte == b'\n').count();
         row(start.line() + blank_lines as u64, &mut record.iter())
     });
     rows.collect()
+}
+
+/// An open quote takes in all that follows it, and so would hide the remaining rows.
+fn ends_within_quotes(text: &str, separator: u8) -> bool {
+    if separator == b' ' || !text.contains('"') {
+        return false;
+    }
+    let last = reader(text.as_bytes().chain(&b"\n\0"[..]), separator).into_byte_records().flatten().last();
+    last.is_some_and(|record| record.as_slice() != b"\0")
+}
+
+fn reader<R: Read>(text: R, separator: u8) -> csv::Reader<R> {
+    csv::ReaderBuilder::new().delimiter(separator).has_headers(false).flexible(true).from_reader(text)
 }
 
 /// Splits at blanks, but keeps a unit with the name before it and `#` with the name after it.
@@ -136,7 +151,13 @@ fn take_header(rows: &mut Vec<Row>) -> Result<Vec<Heading>, Fault> {
     let is_data = |row: &Row| !is_comment(row) && has_number(row);
     let is_header = |row: &Row| row.cells.len() >= width && !row.cells.iter().take(2).all(|cell| looks_numeric(cell));
     let is_bracketed = |cell: &String| cell.is_empty() || cell.starts_with(['(', '[']) && cell.ends_with([')', ']']);
-    let is_units = |row: &Row| row.cells.iter().all(is_bracketed) || TIME_UNITS.contains(&row.cells[0].as_str());
+    let is_units = |row: &Row, above: &Row| {
+        let starts_without = matches!(&*row.cells[0], "" | NO_UNIT)
+            && is_header(above)
+            && !is_comment(above)
+            && above.line + 1 == row.line;
+        starts_without || row.cells.iter().all(is_bracketed) || TIME_UNITS.contains(&row.cells[0].as_str())
+    };
 
     let starts_table = |row: &Row| is_header(row) || row.cells.len() >= width.min(2) && looks_numeric(&row.cells[0]);
     let first = rows.iter().position(starts_table).unwrap_or(0);
@@ -149,13 +170,14 @@ fn take_header(rows: &mut Vec<Row>) -> Result<Vec<Heading>, Fault> {
     }
     let text_rows = rows[first + 1..].iter().position(is_data).unwrap_or(0);
     let above_numbers = &rows[first..=first + text_rows];
-    let has_units = text_rows > 0 && is_units(&above_numbers[text_rows]);
+    let has_units = text_rows > 0 && is_units(&above_numbers[text_rows], &above_numbers[text_rows - 1]);
     let candidates = &above_numbers[..above_numbers.len() - usize::from(has_units)];
     let plain = candidates.iter().rposition(|row| is_header(row) && !is_comment(row));
     let header = plain.or_else(|| candidates.iter().rposition(is_header)).unwrap_or(0);
     let mut headings = headings_of(&above_numbers[header]);
     for (heading, unit) in headings.iter_mut().zip(&above_numbers[text_rows].cells).filter(|_| has_units) {
-        heading.unit = if is_bracketed(unit) && !unit.is_empty() { &unit[1..unit.len() - 1] } else { unit }.into();
+        let unit = if is_bracketed(unit) && !unit.is_empty() { &unit[1..unit.len() - 1] } else { unit };
+        heading.unit = if unit == NO_UNIT { "" } else { unit }.into();
     }
     rows.drain(..=first + if has_units { text_rows } else { header });
     Ok(headings)

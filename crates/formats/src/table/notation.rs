@@ -4,7 +4,6 @@ use std::borrow::Cow;
 
 use blastema_diagnostics::Problem;
 
-use super::Row;
 use super::layout::Fault;
 
 /// Besides the mark that is not the decimal one.
@@ -19,9 +18,10 @@ pub struct Notation {
 }
 
 impl Notation {
-    pub fn of(rows: &[Row], separator: u8) -> Result<Self, Fault> {
-        let cells = rows.iter().flat_map(|row| row.cells.iter().map(|cell| (row.line, cell)));
-        let mut evidence = cells.filter_map(|(line, cell)| match (parse(cell, '.'), parse(cell, ',')) {
+    /// Each cell comes with its line, and so does the error.
+    pub fn of<'a>(cells: impl Iterator<Item = (u32, &'a str)>, separator: u8) -> Result<Self, Fault> {
+        let marked = cells.filter(|(_, cell)| cell.contains(['.', ',']));
+        let mut evidence = marked.filter_map(|(line, cell)| match (parse(cell, '.'), parse(cell, ',')) {
             (Some(_), None) => Some((line, cell, '.')),
             (None, Some(_)) => Some((line, cell, ',')),
             _ => None,

@@ -4,7 +4,7 @@ use blastema_formats::isd;
 use blastema_formats::table::{Heading, Numbers};
 
 fn parse(bytes: impl AsRef<[u8]>) -> Result<Numbers, String> {
-    Numbers::parse("t.csv".as_ref(), bytes.as_ref(), |_| true).map_err(|problems| problems.to_string())
+    Numbers::parse("t.csv".as_ref(), bytes.as_ref()).map_err(|problems| problems.to_string())
 }
 
 #[test]
@@ -45,6 +45,11 @@ fn doubt_and_damage_are_named_with_their_line() {
         ("time;x\n0;1.234\n1;2\n", "t.csv:2: column `x`: `1.234` is ambiguous"),
         ("time;x\n0;1,5\n\n1;2.5\n", "t.csv:4: `2.5` and `1,5` (line 2) have different decimal marks"),
         ("time,x\n0,1,5\n1,2,5\n", "t.csv:2: the row has 3 cells, but the header has 2"),
+        ("time,x\n0,1\n\"a,2\n2,3\n", "t.csv:3: a quote in this row is never closed"),
+        (
+            &format!("{}\n{}", "x,".repeat(2000), "1,2\n".repeat(2000)),
+            "t.csv: the header has 2000 columns, but most rows",
+        ),
         ("time,x\n0,1\n1,\n2,3\n", "t.csv:3: column `x`: the value is missing"),
         ("time,x\nO,1\n1,2\n", "t.csv:2: column `time`: `O` is not a number"),
         ("time,x\n#DIV/0!,1\n1,2\n", "t.csv:2: column `time`: `#DIV/0!` is not a number"),

@@ -100,8 +100,6 @@ impl Variable {
 
     /// The number of nodes in its expressions: a measure of the code that it takes.
     pub fn weight(&self) -> usize {
-        let mut nodes = 0;
-        self.expressions().for_each(|expression| expression.visit(&mut |_| nodes += 1));
-        nodes
+        self.expressions().map(Expr::terms).sum()
     }
 }

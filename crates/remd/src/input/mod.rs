@@ -6,7 +6,7 @@ mod system;
 use std::path::{Path, PathBuf};
 
 use blastema_diagnostics::{Location, Problem, Problems};
-use blastema_experiment::document::{Document, Item, Table};
+use blastema_experiment::document::{Document, Item, Table, read_toml};
 use blastema_experiment::{Amount, Given};
 
 use crate::cell::power;
@@ -23,7 +23,7 @@ const MOST_STEPS: u64 = 1 << 52;
 
 impl Setup {
     pub fn load(file: &Path) -> Result<Self, Problems> {
-        Self::parse(file, &read_text(file)?)
+        Self::parse(file, &read_toml(file)?)
     }
 
     /// Whether a file is meant as a run file, rather than as an experiment on a model.
@@ -33,7 +33,7 @@ impl Setup {
             let entries = Document::new(file, &text).parse(&text);
             entries.is_some_and(|root| ["system", "potential"].into_iter().any(|key| root.get(key).is_some()))
         };
-        is_toml && read_text(file).is_ok_and(has_keys)
+        is_toml && file.is_file() && read_toml(file).is_ok_and(has_keys)
     }
 
     /// `file` names the text in messages, and paths are relative to it.
@@ -52,14 +52,6 @@ impl Setup {
         problems.0.sort_by_key(|problem| problem.location.as_ref().map(|at| (*at.file != *file, at.line)));
         problems.or(setup).map(|setup| setup.expect("whatever is missing has been reported"))
     }
-}
-
-fn read_text(file: &Path) -> Result<String, Problem> {
-    let cannot = |cause: String| Problem::new(format!("cannot read `{}`: {cause}", file.display()));
-    if file.metadata().is_ok_and(|metadata| !metadata.is_file()) {
-        return Err(cannot("it is not a regular file".into()));
-    }
-    std::fs::read_to_string(file).map_err(|error| cannot(error.to_string()))
 }
 
 fn choice<T: Copy>(item: &Item, choices: &[(&str, T)]) -> Option<T> {
@@ -136,7 +128,7 @@ impl Reader<'_> {
     }
 
     fn path(&self, item: &Item) -> Option<PathBuf> {
-        Some(self.file.parent().unwrap_or(self.file).join(item.text()?.value))
+        Some(item.path(self.file.parent().unwrap_or(self.file))?.value)
     }
 
     fn dynamics(&self, mut table: Table) -> Option<Dynamics> {

@@ -1,5 +1,7 @@
 //! `[potential]`, with its parameters for each species and each pair.
 
+use std::collections::BTreeSet;
+
 use blastema_compiler::Curve;
 use blastema_diagnostics::{Problem, Problems};
 use blastema_experiment::document::{Item, Table};
@@ -36,6 +38,9 @@ const TRUNCATIONS: [(&str, Truncation); 5] = [
     ("force-shift", Truncation::ForceShift),
     ("tail", Truncation::Tail),
 ];
+
+/// Each pair of species has its own value of each.
+const MOST_PARAMETERS: usize = 256;
 
 /// The parameters that one table gives.
 pub type Values = Vec<Option<f64>>;
@@ -118,6 +123,9 @@ impl Reader<'_> {
             for item in table.optional("parameters").and_then(|item| item.table()).map_or(vec![], Table::leaves) {
                 if item.key == "r" || form.names().contains(&item.key.as_str()) {
                     item.report("this name is built in; `epsilon` and `sigma` are set beside `kind`");
+                } else if form.own_names.len() == MOST_PARAMETERS {
+                    item.report(format!("a potential may have up to {MOST_PARAMETERS} parameters of its own"));
+                    return None;
                 } else {
                     form.own_names.push(item.key);
                 }
@@ -199,11 +207,13 @@ impl Reader<'_> {
     pub(super) fn potential(&self, form: &Form, matter: &Matter) -> Option<Potential> {
         let names: Vec<&str> = matter.species.iter().map(|species| species.name.value.as_str()).collect();
         let mut problems = Problems::default();
-        for (index, Override { between, .. }) in form.pairs.iter().enumerate() {
+        let mut given = BTreeSet::new();
+        for Override { between, .. } in &form.pairs {
             for name in between.value.iter().filter(|name| !names.contains(&name.as_str())) {
                 problems.push(between.origin.problem(format!("there is no species `{name}`")).suggest(name, &names));
             }
-            if form.pairs[..index].iter().any(|earlier| earlier.joins(&between.value[0], &between.value[1])) {
+            let (a, b) = (&between.value[0], &between.value[1]);
+            if !given.insert((a.min(b), a.max(b))) {
                 problems.push(between.origin.problem("this pair is given twice"));
             }
         }

@@ -7,7 +7,7 @@ use blastema_experiment::Given;
 use blastema_experiment::document::{Item, Table};
 
 use super::potential::{Form, Values};
-use super::{MOST_ATOMS, Reader, choice, count, read_text};
+use super::{MOST_ATOMS, Reader, choice, count};
 use crate::cell::{Cell, Vector, power};
 use crate::potential::Potential;
 use crate::setup::{Source, Species, Start, System, Wall};
@@ -87,7 +87,7 @@ impl Reader<'_> {
         let stiffness = stiffness.and_then(|item| self.positive(&item, Dimension::Number));
         let sphere = keys.sphere.as_ref().map(|item| self.positive(item, Dimension::Length));
         let matter = declared.and_then(|declared| {
-            for (index, species) in declared.iter().enumerate() {
+            for (index, species) in declared.iter().enumerate().take(MOST_SPECIES) {
                 if declared[..index].iter().any(|earlier| earlier.name.value == species.name.value) {
                     self.document.report(species.name.origin.problem("this species is given twice"));
                 }
@@ -142,7 +142,7 @@ impl Reader<'_> {
         counts.for_each(|atoms| self.document.report(atoms.origin.problem(needless)));
         let periodic = self.periodic(keys);
         let file: PathBuf = self.path(item)?;
-        let read = xyz::parse(&file, &item.checked(read_text(&file))?.value);
+        let read = xyz::parse(&file, &item.checked(xyz::read(&file))?.value);
         let read = read.map_err(|problems| problems.0.into_iter().for_each(|p| self.document.report(p))).ok()?;
 
         let cell = match (periodic, &keys.sides) {

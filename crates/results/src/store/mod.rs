@@ -23,13 +23,16 @@ use serde::{Deserialize, Serialize};
 pub use vtk::frames_folder;
 
 use crate::layout::distinct;
-use crate::notes::Notes;
+use crate::notes::{Notes, read_json};
 use crate::{Cells, Format, Layout};
 
 const _: () = assert!(cfg!(target_endian = "little"), "chunks are written as they lie in memory");
 
 /// An array's name is a file's, and those are short.
 const LONGEST_NAME: usize = 200;
+
+/// Without a row, no file vouches for the number of values in one.
+const MOST_UNWRITTEN: u64 = 1 << 20;
 
 /// What a reader needs to find the values.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -85,6 +88,9 @@ impl Store {
         if store.format == Format::Zarr && !zarr::is_as_written(&store, rows) {
             return Err("another program has rewritten its arrays, and only Blastema's own can be read".into());
         }
+        if rows == 0 && store.layout.width() > MOST_UNWRITTEN {
+            return Err("it has no rows".into());
+        }
         // This also bounds what a frame can make a reader allocate.
         store.verify(rows.min(1)).map_err(|error| store.damaged(&error).message)?;
         Ok((store, rows))
@@ -92,10 +98,10 @@ impl Store {
 
     fn described(root: &Path) -> Result<(Self, u64), String> {
         let descriptions = [(Format::Zarr, zarr::DESCRIPTION), (Format::Vtk, vtk::DESCRIPTION)];
-        let found = descriptions.into_iter().find_map(|(format, name)| Some((format, fs::read(root.join(name)).ok()?)));
+        let found = descriptions.into_iter().find(|(_, name)| root.join(name).is_file());
         let foreign = || "it is not a Zarr or VTK result of Blastema's".to_owned();
-        let (format, json) = found.ok_or_else(foreign)?;
-        let mut notes = Notes::parse(&json)?.ok_or_else(foreign)?;
+        let (format, name) = found.ok_or_else(foreign)?;
+        let mut notes = Notes::of_value(read_json(&root.join(name)))?.ok_or_else(foreign)?;
         let Arrangement { axis, variables, cells, rows, measures } = notes.layout.take().ok_or_else(foreign)?;
         let variables = variables.iter().map(|name| notes.heading(name)).collect();
         let layout = Layout { time: notes.heading(&axis), variables, cells, about: notes.about() };
@@ -143,9 +149,9 @@ impl Store {
         !(self.is_by_cell && self.layout.time.name.is_empty())
     }
 
-    /// Makes the folder, with no rows.
+    /// Begins in an empty folder, with no rows.
     pub fn create(&self) -> io::Result<()> {
-        fs::create_dir(&self.root)?;
+        fs::create_dir_all(&self.root)?;
         self.write_description(0)?;
         self.continue_from(0)
     }
@@ -258,15 +264,14 @@ impl Store {
 
     /// Whether the folder at `root` has the first `rows` of this very result, from whichever release.
     pub fn is_begun_at(&self, root: &Path, rows: u64) -> bool {
-        let essence = |json: &[u8]| {
-            let mut description: serde_json::Map<_, _> = serde_json::from_slice(json).ok()?;
-            description.remove("release");
-            Some(description)
+        let essence = |mut description: serde_json::Value| {
+            description.as_object_mut()?.remove("release");
+            Some(description.to_string())
         };
         Self::described(root).is_ok_and(|(found, written)| {
-            let own = self.description(written).to_string();
-            let is_same =
-                essence(own.as_bytes()) == fs::read(found.description_path()).ok().and_then(|it| essence(&it));
+            // Both go through text, which may round a number's last digit.
+            let own = serde_json::from_str(&self.description(written).to_string()).unwrap_or_default();
+            let is_same = essence(own) == essence(read_json(&found.description_path()));
             is_same && found.format == self.format && written >= rows && found.verify(rows).is_ok()
         })
     }

@@ -7,6 +7,7 @@ use serde_json::{Map, Value, json};
 
 use super::chunks::MOST_DEPTH;
 use super::{Spot, Store, replace};
+use crate::notes::read_json;
 use crate::{Cells, Heading, Layout};
 
 pub(super) const DESCRIPTION: &str = ".zattrs";
@@ -113,8 +114,7 @@ pub(super) fn describe(store: &Store, rows: u64) -> io::Result<()> {
 /// Whether the arrays lie as the description implies. A running writer may have added rows since.
 pub(super) fn is_as_written(store: &Store, rows: u64) -> bool {
     growing(store, rows).iter().all(|Array { name, structure, .. }| {
-        let json = fs::read(store.root.join(name).join(".zarray")).unwrap_or_default();
-        let found: Value = serde_json::from_slice(&json).unwrap_or_default();
+        let found = read_json(&store.root.join(name).join(".zarray"));
         let has_rows = found["shape"][0].as_u64() >= structure["shape"][0].as_u64();
         has_rows && ["chunks", "dtype", "order", "compressor", "filters"].iter().all(|key| found[key] == structure[key])
     })
