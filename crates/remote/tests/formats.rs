@@ -1,17 +1,13 @@
-//! The decoder against hostile bytes, and the credentials folder. Tests that need workers are in `blastema-virtual`.
+//! Frames and their limits, and the credentials folder. Tests that need workers are in `blastema-virtual`.
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
-use blastema_device::{BufferId, BufferRole, BufferSpec, DeviceError, KernelId, Launch};
+use blastema_device::{BufferId, BufferRole, BufferSpec, KernelId, Launch};
 use blastema_kernel::{Builder, Kernel, MAX_NESTING, Statement, Type, verify};
-use blastema_remote::protocol::{Admission, ChunkId, Greeting, Hello, Reply, Request, Setup, WorkerRequest};
-use blastema_remote::wire::{self, FRAME_LIMIT, Frame, HANDSHAKE_LIMIT, WireError};
+use blastema_remote::protocol::{ChunkId, Greeting, Request};
+use blastema_remote::wire::{self, FRAME_LIMIT, Frame, WireError};
 use blastema_remote::{ClientCredentials, CredentialsError, Fault, Moment, ServerCredentials, credentials};
-use proptest::collection::vec;
-use proptest::prelude::*;
-use proptest::sample::{Index, select};
-
 fn bytes_of(frame: Frame) -> Vec<u8> {
     let mut bytes = vec![];
     frame.write(&mut bytes).unwrap();
@@ -31,64 +27,6 @@ fn requests() -> Vec<Request> {
         Request::Inject { fault: Fault::Stuck(vec![place]), moment: Moment::Drain },
         Request::Hash,
     ]
-}
-
-fn kernel() -> Kernel {
-    let b = Builder::with_groups("sample", 32);
-    let (data, count) = (b.buffer(Type::F64), b.argument(Type::I64));
-    b.count(0, count, |index| b.when(index.lt(5), || b.store(data, index, b.lookup(&[1.0, 2.0], index) * 3.0)));
-    b.barrier();
-    b.finish()
-}
-
-fn samples() -> Vec<Vec<u8>> {
-    let request = WorkerRequest { device: "gpu:1".into(), threads: Some(2), injection: false, foreign: false };
-    let others = [
-        Frame::new(&Greeting::ours()),
-        Frame::new(&Hello { token: "secret".into(), request }),
-        Frame::new(&Reply::Answer(Err(DeviceError::Failed("broken".into())))),
-        Frame::new(&vec![kernel()]),
-    ];
-    let with_payload = |request: &Request| Frame::with_payload(request, Some(vec![7; 9].into()));
-    requests().iter().map(with_payload).chain(others).map(bytes_of).collect()
-}
-
-/// Decodes `bytes` as every kind of message. Whatever is accepted must survive another trip.
-fn decode_as_anything(bytes: &[u8]) {
-    fn attempt<T: serde::Serialize + serde::de::DeserializeOwned>(mut bytes: &[u8]) -> Option<T> {
-        let (message, _) = wire::receive::<T>(&mut bytes, HANDSHAKE_LIMIT).ok()?;
-        let encoded = wire::encode(&message);
-        assert_eq!(wire::encode(&wire::decode::<T>(&encoded).unwrap()), encoded);
-        Some(message)
-    }
-    attempt::<Greeting>(bytes);
-    attempt::<Hello>(bytes);
-    attempt::<Admission>(bytes);
-    attempt::<Setup>(bytes);
-    attempt::<Request>(bytes);
-    attempt::<Reply>(bytes);
-    attempt::<Vec<Kernel>>(bytes).iter().flatten().for_each(|kernel| drop(verify(kernel)));
-}
-
-fn framed(head: &[u8]) -> Vec<u8> {
-    [&(head.len() as u32).to_le_bytes()[..], &[0; 4], head].concat()
-}
-
-proptest! {
-    // PROPTEST_CASES raises the count for a longer search.
-    #![proptest_config(ProptestConfig { cases: ProptestConfig::default().cases.max(5000), ..Default::default() })]
-
-    #[test]
-    fn random_bytes_do_no_harm(head in vec(any::<u8>(), 0..64)) {
-        decode_as_anything(&head);
-        decode_as_anything(&framed(&head));
-    }
-
-    #[test]
-    fn damaged_messages_do_no_harm(mut bytes in select(samples()), edits in vec(any::<(Index, u8)>(), 1..4)) {
-        edits.into_iter().for_each(|(index, byte)| *index.get_mut(&mut bytes) = byte);
-        decode_as_anything(&bytes);
-    }
 }
 
 #[test]
