@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, BufWriter, Write};
 
 use blastema_engine::{RunError, Simulation};
-use blastema_experiment::{Entry, STATE_FORMAT, Study};
+use blastema_experiment::{Entry, Label, STATE_FORMAT, Study};
 use blastema_model::{ClassId, Probe, VariableId};
 use blastema_results::{Column, Heading, Table, csv_field};
 use rustc_hash::FxHashSet;
@@ -54,12 +54,18 @@ impl CellValues {
         (!value.is_nan() && !self.failed.contains(&cell)).then_some(value)
     }
 
+    /// The indices of the cells that failed. They rise.
+    pub fn failed(&self) -> Vec<u64> {
+        let mut failed: Vec<u64> = self.failed.iter().copied().collect();
+        failed.sort_unstable();
+        failed
+    }
+
     /// The measures and a population's labels, with a row for each cell, or for each of its beats.
     pub fn table(&self, job: &Job) -> Table {
         let study = job.study();
         let beats = study.measures.iter().filter(|measure| measure.per_beat).map(|measure| measure.probes.len()).max();
         let rows = || (0..study.cells).flat_map(|cell| (0..beats.unwrap_or(1)).map(move |beat| (cell, beat)));
-        let plain = |name: &str| Heading { name: name.into(), unit: String::new() };
         let mut columns = Table::keys(study.cells, beats);
         for measure in &study.measures {
             let value = |(cell, beat)| {
@@ -70,13 +76,7 @@ impl CellValues {
             columns.push(Column::new(heading, rows().map(value).collect()));
         }
         for label in &study.labels {
-            let entries = || rows().map(|(cell, _)| label.of(cell));
-            let texts = entries().map_while(|entry| if let Entry::Text(text) = entry { Some(text) } else { None });
-            let numbers = entries().map_while(|entry| if let Entry::Number(x) = entry { Some(x) } else { None });
-            columns.push(match label.of(0) {
-                Entry::Text(_) => Column::of_texts(plain(&label.title), texts),
-                Entry::Number(_) => Column::new(plain(&label.title), numbers.collect()),
-            });
+            columns.push(label_column(label, rows().map(|(cell, _)| cell)));
         }
         if !self.failed.is_empty() {
             let status = rows().map(|(cell, _)| if self.failed.contains(&cell) { "failed" } else { "ok" });
@@ -96,6 +96,21 @@ impl CellValues {
             study.saved.iter().try_for_each(|state| write_number(&mut output, self.get(study, state.probe, cell)))?;
         }
         writeln!(output).and_then(|()| output.flush())
+    }
+}
+
+fn plain(name: &str) -> Heading {
+    Heading { name: name.into(), unit: String::new() }
+}
+
+/// With a row for each of these cells.
+pub(crate) fn label_column(label: &Label, cells: impl Iterator<Item = u64>) -> Column {
+    let (heading, entries) = (plain(&label.title), cells.map(|cell| label.of(cell)));
+    let text = |entry| if let Entry::Text(text) = entry { Some(text) } else { None };
+    let number = |entry| if let Entry::Number(number) = entry { Some(number) } else { None };
+    match label.of(0) {
+        Entry::Text(_) => Column::of_texts(heading, entries.map_while(text)),
+        Entry::Number(_) => Column::new(heading, entries.map_while(number).collect()),
     }
 }
 

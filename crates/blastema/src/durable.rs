@@ -21,9 +21,11 @@ const INTERVAL_PER_COST: u32 = 20;
 /// Durable checkpoints. See `docs/checkpoints.md`.
 #[derive(Clone, Debug)]
 pub struct Checkpoints {
+    /// It belongs to one run, and is made if it is not there.
     pub folder: PathBuf,
     /// In steps; by the clock if absent.
     pub every: Option<NonZeroU64>,
+    /// Whether to continue from the last checkpoint, if there is one.
     pub resume: bool,
     /// Once this is set, by a signal handler for one, the run saves a checkpoint and ends with an error.
     pub interrupted: Arc<AtomicBool>,

@@ -6,18 +6,33 @@ use std::time::Instant;
 
 use blastema_compiler::{Plan, Request};
 use blastema_diagnostics::{Problem, Problems};
-use blastema_experiment::{Content, Experiment, Options, Purpose, Study, require_model_file};
+use blastema_experiment::{Content, Experiment, Options, Purpose, Study, Values, require_model_file};
+use blastema_formats::Loaded;
 use blastema_kernel::Kernel;
 use blastema_model::Method;
 use blastema_results::{About, Format};
 
 use crate::adaptive::Adaptive;
+use crate::kept::Berth;
+use crate::times::Listed;
 use crate::{Output, finals};
 
 /// Stands in where a model is only inspected and no step is known.
 const NOMINAL_STEP: f64 = 0.01;
 
-/// A model or an experiment, compiled for no device in particular.
+/// A model or an experiment, compiled for no device in particular. It hands its rows to a [`crate::Listener`].
+///
+/// ```
+/// use blastema::{DeviceRequest, Given, Job, Options, Purpose, Table};
+///
+/// let options = Options { length: Some(Given::option("length", "1 ms".parse()?)), ..Options::default() };
+/// let job = Job::load("../../examples/action_potential.toml".as_ref(), options, Purpose::Traces)?;
+/// let mut table = Table::default();
+/// let summary = job.run(DeviceRequest::default(), &mut table)?;
+/// assert_eq!(job.study().columns[0].title, "membrane.V");
+/// assert_eq!((summary.steps, table.times.last()), (100, Some(&1.0)));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 pub struct Job {
     pub(crate) study: Study,
     pub(crate) purpose: Purpose,
@@ -29,6 +44,12 @@ pub struct Job {
     pub(crate) overrides: String,
     inputs: Vec<PathBuf>,
     pub(crate) about: OnceLock<About>,
+    /// The rows, where they are not the study's regular ones.
+    pub(crate) listed: Option<Listed>,
+    /// Whether the main record's whole fields go to the listener as its rows.
+    pub(crate) has_fields_as_rows: bool,
+    /// Present if the job keeps its device between runs.
+    pub(crate) berth: Option<Berth>,
 }
 
 /// What becomes of the files that an experiment's records name.
@@ -81,12 +102,7 @@ impl Job {
         let began = Instant::now();
         let overrides = overrides(&options);
         let (study, inputs) = study(path, options, purpose, files)?;
-        let has_rows = study.recordings.iter().any(|recording| matches!(recording.content, Content::Columns { .. }));
-        let purpose = match purpose {
-            Purpose::Inspection => purpose,
-            _ if has_rows => Purpose::Traces,
-            _ => Purpose::Summary,
-        };
+        let purpose = if purpose == Purpose::Inspection { purpose } else { purpose_of(&study) };
         Ok(Self::of_study(study, purpose)?.loaded_from(inputs, overrides, began))
     }
 
@@ -97,11 +113,7 @@ impl Job {
     pub(crate) fn of_study(mut study: Study, purpose: Purpose) -> Result<Self, Problems> {
         let began = Instant::now();
         let step = study.timing.step.unwrap_or(NOMINAL_STEP);
-        let steps = match study.timing.length.filter(|_| study.timing.step.is_some()) {
-            Some(length) => blastema_engine::step_count(study.model.clock, length, step)
-                .ok_or_else(|| Problem::new(format!("a length of {length:?} takes too many steps of {step:?}")))?,
-            None => 0,
-        };
+        let steps = step_count(&study)?;
         let probes = study.columns.iter().map(|column| column.probe).collect();
         let (method, arithmetic) = (study.timing.method, study.timing.arithmetic);
         let request =
@@ -124,7 +136,20 @@ impl Job {
             overrides: String::new(),
             inputs: Vec::new(),
             about: OnceLock::new(),
+            listed: None,
+            has_fields_as_rows: false,
+            berth: None,
         })
+    }
+
+    /// See [`Study::change_values`]. Nothing is compiled.
+    pub(crate) fn change_values(&mut self, values: &[Values]) -> Result<(), Problem> {
+        self.study.change_values(values)?;
+        match &mut self.compiled {
+            Compiled::Fixed(plan) => plan.refill(&self.study.model),
+            Compiled::Adaptive(adaptive) => adaptive.refill(&self.study.model),
+        }
+        Ok(())
     }
 
     /// The model with the experiment applied, the columns of its rows, and any warnings.
@@ -174,9 +199,22 @@ impl Job {
     }
 }
 
+pub(crate) fn step_count(study: &Study) -> Result<u64, Problem> {
+    let Some((length, step)) = study.timing.length.zip(study.timing.step) else { return Ok(0) };
+    blastema_engine::step_count(study.model.clock, length, step)
+        .ok_or_else(|| Problem::new(format!("a length of {length:?} takes too many steps of {step:?}")))
+}
+
+/// That of a study which is to run.
+pub(crate) fn purpose_of(study: &Study) -> Purpose {
+    let has_rows = study.recordings.iter().any(|recording| matches!(recording.content, Content::Columns { .. }));
+    if has_rows { Purpose::Traces } else { Purpose::Summary }
+}
+
 /// The values and the seed among the options, as text.
 pub(crate) fn overrides(options: &Options) -> String {
     let set = options.set.iter().map(|equation| format!("{}={}", equation.name, equation.formula.value));
+    let set = set.chain(options.values.iter().map(|values| format!("{values:?}")));
     set.chain(options.seed.map(|seed| format!("seed {seed}"))).collect::<Vec<_>>().join(" ")
 }
 
@@ -211,18 +249,32 @@ impl Files<'_> {
 }
 
 fn study(path: &Path, options: Options, mut purpose: Purpose, files: Files) -> Result<(Study, Vec<PathBuf>), Problems> {
-    let is_experiment = is_experiment(path);
-    let (mut experiment, mut problems) = if is_experiment { Experiment::read(path) } else { Default::default() };
+    let (mut experiment, mut problems) = if is_experiment(path) { Experiment::read(path) } else { Default::default() };
     experiment.options = experiment.options.overridden_by(options);
     files.apply_to(&mut experiment, &mut purpose, &mut problems);
-    let loaded = match &experiment.model {
+    let loaded = load_model(path, &experiment, &mut problems);
+    apply(path, &experiment, loaded, purpose, problems)
+}
+
+/// The model that the file is, or that its experiment names.
+pub(crate) fn load_model(path: &Path, experiment: &Experiment, problems: &mut Problems) -> Option<Loaded> {
+    match &experiment.model {
         Some(model) => problems
             .note(require_model_file(&model.value).map_err(|problem| problem.at(model.origin.location.clone())))
             .and_then(|()| problems.note(blastema_formats::load(&model.value))),
-        None if is_experiment => None,
+        None if is_experiment(path) => None,
         None => problems.note(blastema_formats::load(path)),
-    };
+    }
+}
 
+/// The study and the files that it is from, unless there are `problems` already or it has some.
+pub(crate) fn apply(
+    path: &Path,
+    experiment: &Experiment,
+    loaded: Option<Loaded>,
+    purpose: Purpose,
+    mut problems: Problems,
+) -> Result<(Study, Vec<PathBuf>), Problems> {
     // A key that could not be read is not reported again as missing.
     let purpose = if problems.is_empty() { purpose } else { Purpose::Inspection };
     let applied = loaded.and_then(|mut loaded| {

@@ -1,27 +1,41 @@
 //! Compiles physiological models for CPU vectors and GPUs, with the same bits on every device.
 //!
-//! A [`Job`] is a model or an experiment file, loaded and compiled. It runs on any device and hands its rows to a
-//! [`Listener`]. [`run_to_files`] does all of `blastema run`.
+//! The `blastema` command and the Python package are both thin shells over this library.
 //!
 //! ```
-//! use blastema::{DeviceRequest, Given, Job, Options, Purpose, Table};
+//! use blastema::{Model, Run, Values};
 //!
-//! let options = Options { length: Some(Given::option("length", "1 ms".parse()?)), ..Options::default() };
-//! let job = Job::load("../../examples/action_potential.toml".as_ref(), options, Purpose::Traces)?;
-//! let mut table = Table::default();
-//! let summary = job.run(DeviceRequest::default(), &mut table)?;
-//! assert_eq!(job.study().columns[0].title, "membrane.V");
-//! assert_eq!((summary.steps, table.times.last()), (100, Some(&1.0)));
-//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! let model = Model::load("../../examples/models/luo_rudy_1991.cellml")?;
+//! let run = Run::at([0.0, 20.0]).record("membrane.V").set(Values::by_cell("membrane.V", vec![-84.0, -40.0]));
+//! let outcome = model.run(run)?;
+//! assert_eq!(outcome.rows.values[..2], [-84.0, -40.0]);
+//! assert!(outcome.rows.values[2] < -80.0 && outcome.rows.values[3] > 0.0, "only the second cell fires");
+//! # Ok::<(), blastema::Error>(())
 //! ```
 //!
-//! Expressions are walked recursively, so call this library from a thread with [`STACK_BYTES`] of stack.
+//! | To | Use |
+//! |---|---|
+//! | Run a model or an experiment many times, with the results in memory | [`Model`], [`Run`], [`Outcome`] |
+//! | Take the rows as they come, or look at the generated code | [`Job`], [`Listener`] |
+//! | Write result files, as `blastema run` does | [`run_to_files`]; [`Simulations`] for SED-ML, [`Sweep`] for Flint's sweeps |
+//! | Run replica-exchange molecular dynamics | [`run_remd`], [`remd_to_files`] |
+//! | Choose devices, redundancy and checkpoints | [`DeviceRequest`], [`Devices`], [`Safeguards`], [`Survey`] |
+//! | Run under MPI | [`join_ranks`], [`Cluster`], [`conclude`] |
+//! | Read, convert and draw results | [`results`], [`convert()`], [`Plot`] |
+//! | Be the command | [`cli::main`] |
+//!
+//! Faults in the input come back as [`Problems`], each with its file, its line and advice where those are known.
+//!
+//! Expressions are walked recursively, so give a thread that loads other people's files [`STACK_BYTES`] of stack.
+
+#![warn(missing_docs)]
 
 mod about;
 mod adaptive;
 mod background;
 mod cell_tables;
 pub mod cli;
+mod collector;
 mod convert;
 mod devices;
 mod durable;
@@ -31,7 +45,9 @@ mod files;
 mod finals;
 mod flint;
 mod job;
+mod kept;
 mod listing;
+mod model;
 mod outputs;
 mod pictures;
 mod previews;
@@ -42,37 +58,47 @@ mod recorder;
 mod remd;
 mod rows;
 mod run;
+mod safeguards;
 mod sedml;
 mod serving;
 mod sharing;
+mod source;
 mod stepping;
 mod summary;
 mod survey;
+mod times;
 
 pub use blastema_cluster::Communicator;
-pub use blastema_diagnostics::{Problem, Problems};
+pub use blastema_cuda::look_for_nvrtc_in;
+pub use blastema_diagnostics::{Location, Problem, Problems};
 pub use blastema_experiment::{
-    Amount, Column, Content, Equation, Formula, Given, Interval, Options, Purpose, Record, Recording, Study,
-    method_named, precision_named,
+    Amount, Attachments, Column, Content, Equation, Formula, Given, Interval, Options, Origin, Purpose, Record,
+    Recording, Site, Study, Values, method_named, precision_named,
 };
 pub use blastema_model::{Method, Precision};
+pub use blastema_remote::{Log, WorkerCommand};
 pub use blastema_results as results;
 pub use cell_tables::CellValues;
+pub use collector::Watcher;
 pub use convert::convert;
 pub use devices::{DeviceChoice, DeviceRequest};
 pub use durable::Checkpoints;
 pub use flint::{BestJob, Headless, Sweep, SweepOutcome};
 pub use job::{Job, Stage};
+pub use listing::VariableInfo;
+pub use model::{Arrangement, CellResult, Model, Outcome, Run, Trace};
 pub use outputs::{Output, Outputs, run_to_files};
 pub use pictures::{Plot, PlotKind};
 pub use projection::{ImaginedCluster, Network, Projected, Projection};
 pub use protection::{Protection, TestFault};
-pub use ranks::{Cluster, ExchangeMethod, Seat, conclude, join_ranks};
-pub use remd::{RemdSummary, inspect_remd, remd_to_files};
+pub use ranks::{Cluster, Devices, ExchangeMethod, Seat, conclude, join_ranks};
+pub use remd::{RemdOutcome, RemdSummary, inspect_remd, remd_to_files, run_remd};
 pub use run::{Error, Event, Listener, Table};
+pub use safeguards::{Safeguards, Servers};
 pub use sedml::{Simulations, SimulationsSummary};
 pub use serving::{credentials_folder, run_worker};
 pub use sharing::Exchanged;
+pub use source::Description;
 pub use summary::{Faults, Spread, Summary};
 pub use survey::{Finding, Survey};
 

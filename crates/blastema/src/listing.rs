@@ -1,11 +1,30 @@
-//! What `blastema check` prints about a sound model.
+//! A model's variables, and what `blastema check` prints about a sound one.
 
 use std::fmt;
 
-use blastema_model::{Expr, Role, Selection};
+use blastema_model::{Expr, Model, Role};
 use indicatif::DecimalBytes;
 
 use crate::Job;
+
+/// A variable that users can name.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct VariableInfo {
+    /// What to call it, to set or record it.
+    pub name: String,
+    /// `constant`, `state`, `algebraic`, `input` or `implicit`.
+    pub kind: &'static str,
+    /// Empty if the model states none.
+    pub unit: String,
+    /// At time 0, if all instances and cells share it and it is known before a run. One that the model computes may
+    /// differ from a run's in the last bits.
+    pub value: Option<f64>,
+    /// What may follow its name after `@`, if it has several instances in a cell.
+    pub instances: Vec<String>,
+    /// Another name that is accepted.
+    pub alias: Option<String>,
+}
 
 /// The job's size and settings, then a table of its variables.
 impl fmt::Display for Job {
@@ -29,7 +48,7 @@ impl fmt::Display for Job {
             .try_for_each(|(key, value)| writeln!(f, "{key:<11}{value}"))?;
 
         let heading = ["variable", "kind", "unit", "value", "instances", "also called"].map(str::to_owned);
-        let rows: Vec<[String; 6]> = model.names.listed().map(|selection| self.describe_variable(selection)).collect();
+        let rows: Vec<[String; 6]> = variables(model, None).into_iter().map(VariableInfo::cells).collect();
         let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0).min(80);
         let used = (0..heading.len()).map(|column| (column, width(column))).filter(|(_, width)| *width > 0);
         let used: Vec<(usize, usize)> =
@@ -43,11 +62,12 @@ impl fmt::Display for Job {
     }
 }
 
-impl Job {
-    fn describe_variable(&self, selection: Selection) -> [String; 6] {
+/// Without `starts`, by class and variable, only the values that are plain numbers are known.
+pub(crate) fn variables(model: &Model, starts: Option<&[Vec<Option<f64>>]>) -> Vec<VariableInfo> {
+    let described = model.names.listed().map(|selection| {
         let (quantity, members) = (selection.quantity(), selection.members);
         let probe = selection.probe(&members[0]);
-        let class = self.study.model.class(probe.class);
+        let class = model.class(probe.class);
         let variable = class.variable(probe.variable);
         let kind = match variable.role {
             Role::Constant => "constant",
@@ -57,17 +77,28 @@ impl Job {
             Role::Implicit => "implicit",
         };
         let value = match variable.at_start() {
-            Expr::Number(number) => format!("{number:?}"),
-            Expr::Column(column) if members.len() == 1 => {
-                format!("{:?}", class.columns[column.index()][probe.instance as usize])
-            }
-            _ => String::new(),
+            Expr::Number(number) => Some(*number),
+            Expr::Column(column) if members.len() == 1 => Some(class.columns[column.index()][probe.instance as usize]),
+            _ => starts.and_then(|starts| starts[probe.class.index()][probe.variable.index()]),
         };
-        let instances = match members {
-            [_] => String::new(),
-            _ => format!("{}, such as @{}", members.len(), members[0].title),
-        };
-        let (title, unit) = (quantity.title.clone(), quantity.unit.name.clone());
-        [title, kind.to_owned(), unit, value, instances, quantity.key.clone().unwrap_or_default()]
+        let instances = members.iter().filter(|_| members.len() > 1).map(|member| member.title.clone()).collect();
+        let (name, unit, alias) = (quantity.title.clone(), quantity.unit.name.clone(), quantity.key.clone());
+        VariableInfo { name, kind, unit, value, instances, alias }
+    });
+    described.collect()
+}
+
+impl VariableInfo {
+    fn cells(self) -> [String; 6] {
+        let value = self.value.map(|value| format!("{value:?}")).unwrap_or_default();
+        let instances = self.instances.first().map(|first| format!("{}, such as @{first}", self.instances.len()));
+        [
+            self.name,
+            self.kind.to_owned(),
+            self.unit,
+            value,
+            instances.unwrap_or_default(),
+            self.alias.unwrap_or_default(),
+        ]
     }
 }

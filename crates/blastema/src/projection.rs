@@ -16,32 +16,46 @@ use crate::{Cluster, DeviceChoice, DeviceRequest, Error, ExchangeMethod, Job, Se
 const MOST_TRIES: usize = 3;
 const ENOUGH_SECONDS: f64 = 0.1;
 
+/// A cluster of devices like the one at hand.
 #[derive(Clone, Debug)]
 pub struct ImaginedCluster {
     /// At least 2.
     pub ranks: usize,
+    /// What joins the ranks.
     pub network: Network,
+    /// Each gets a projection.
     pub methods: Vec<ExchangeMethod>,
 }
 
 /// Times are microseconds.
 #[derive(Clone, Debug, Serialize)]
 pub struct Projection {
+    /// The version of this layout.
     pub format: u32,
+    /// The one that was timed.
     pub device: String,
+    /// Of the whole model.
     pub cells: u64,
+    /// How many were timed.
     pub steps: u64,
+    /// Of the imagined cluster.
     pub ranks: usize,
+    /// The rank whose share was timed.
     pub timed_rank: usize,
     /// The whole model on the one device.
     pub alone_step_us: f64,
+    /// One for each way to exchange.
     pub projected: Vec<Projected>,
 }
 
+/// The speed to expect with one way to exchange.
 #[derive(Clone, Copy, Debug, Serialize)]
 pub struct Projected {
+    /// The way.
     pub exchange: ExchangeMethod,
+    /// The time of a step.
     pub step_us: f64,
+    /// Over the one device.
     pub speed_up: f64,
 }
 

@@ -22,12 +22,17 @@ pub struct Protection {
     pub spares: usize,
     /// A group for each virtual device. Without any, the workers are child processes.
     pub servers: Vec<Vec<Endpoint>>,
+    /// Where spares run.
     pub spare_servers: Vec<Endpoint>,
+    /// Whether to look for a server on the local network when no spare is left.
     pub discover: bool,
     /// By default, [`credentials_folder`].
     pub credentials: Option<PathBuf>,
+    /// The steps between checkpoints in memory. By default, their measured cost decides.
     pub checkpoint_every: Option<NonZeroU64>,
+    /// Whether to go on with fewer workers when no spare is left.
     pub allow_degraded: bool,
+    /// To be caused on purpose.
     pub faults: Vec<TestFault>,
     /// A program that calls [`crate::run_worker`].
     pub worker: WorkerCommand,
@@ -45,6 +50,7 @@ impl std::fmt::Debug for Protection {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct TestFault {
     fault: Fault,
+    /// How many steps are complete when it strikes.
     pub step: u64,
 }
 

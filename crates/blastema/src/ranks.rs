@@ -1,6 +1,7 @@
 //! What any kind of run needs on several ranks: starting them, giving each its device, and ending them together.
 
 use std::num::{NonZeroU32, NonZeroUsize};
+use std::str::FromStr;
 use std::sync::Arc;
 
 use blastema_cluster::Communicator;
@@ -12,6 +13,39 @@ use serde::{Deserialize, Serialize};
 
 use crate::{DeviceChoice, DeviceRequest, Error, Faults, Listener, STACK_BYTES};
 
+/// Each is a thread, with a channel to every other.
+pub(crate) const MOST_DEVICES: usize = 256;
+
+/// One device, or a list such as `cpu,gpu:0,1` with one for each of several ranks. After a GPU, a number alone names another.
+#[derive(Clone, Debug)]
+pub struct Devices(Vec<DeviceChoice>);
+
+impl FromStr for Devices {
+    type Err = Problem;
+
+    fn from_str(list: &str) -> Result<Self, Problem> {
+        let mut devices = Vec::new();
+        for name in list.split(',').map(str::trim) {
+            devices.push(match (devices.last(), name.parse()) {
+                (Some(DeviceChoice::Gpu(_)), Ok(number)) => DeviceChoice::Gpu(number),
+                _ => name.parse()?,
+            });
+        }
+        if devices.len() > MOST_DEVICES {
+            return Err(Problem::new(format!("one process drives at most {MOST_DEVICES} devices")));
+        }
+        Ok(Self(devices))
+    }
+}
+
+impl Devices {
+    /// A request for these devices, with all else at its default. `ranks` are those that a launcher started.
+    pub fn request(&self, ranks: Communicator) -> DeviceRequest {
+        let cluster = Cluster { ranks, more_devices: self.0[1..].to_vec(), ..Cluster::default() };
+        DeviceRequest { choice: self.0[0], cluster, ..DeviceRequest::default() }
+    }
+}
+
 /// How a run is spread over ranks. It never changes the result. See `docs/cluster.md`.
 #[derive(Clone, Debug)]
 pub struct Cluster {
@@ -19,6 +53,7 @@ pub struct Cluster {
     pub ranks: Communicator,
     /// The devices of further ranks, which are threads of this process.
     pub more_devices: Vec<DeviceChoice>,
+    /// How values cross between ranks.
     pub exchange: ExchangeMethod,
     /// The steps between a tissue's exchanges.
     pub halo_steps: NonZeroU32,
@@ -26,6 +61,7 @@ pub struct Cluster {
     pub direct: bool,
     /// Whether to fill [`crate::Summary::timelines`].
     pub traced: bool,
+    /// A run fills it in.
     pub seat: Seat,
 }
 

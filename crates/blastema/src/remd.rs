@@ -1,5 +1,7 @@
 //! `blastema remd`: from a run file to output files.
 
+mod memory;
+
 use std::fs::File;
 use std::io::{self, Seek, SeekFrom, Write};
 use std::path::Path;
@@ -10,6 +12,7 @@ use blastema_device::{DeviceError, DeviceKind};
 use blastema_diagnostics::{Problem, Problems};
 use blastema_kernel::Kernel;
 use blastema_remd::{Batch, Encoder, Piece, Report, Setup, Simulation, Stream};
+pub use memory::{RemdOutcome, run_remd};
 use serde::Serialize;
 
 use crate::devices::{Attempt, Demand, Opened};
@@ -27,17 +30,27 @@ const LEAST_BATCH: f64 = 4.0;
 /// The content of `remd --summary`. A number that cannot be estimated is written as `null`.
 #[derive(Clone, Debug, Serialize)]
 pub struct RemdSummary {
+    /// The version of this layout.
     pub format: u32,
+    /// Begins with `interpreter`, `cpu` or `gpu`.
     pub device: String,
+    /// How many shared the replicas.
     pub ranks: u32,
+    /// The time step.
     pub step: f64,
     /// With the equilibration.
     pub steps: u64,
+    /// Wall time before the first step.
     pub setup_s: f64,
+    /// Wall time from the first step until the device has finished the last.
     pub stepping_s: f64,
+    /// Of the whole final state; equal on every device.
     pub digest: String,
+    /// What the workers met.
     pub faults: Faults,
+    /// The step of the checkpoint that the run started from, else 0.
     pub resumed_from: u64,
+    /// The averages and the rates of exchange.
     #[serde(flatten)]
     pub report: Report,
 }
@@ -55,22 +68,24 @@ pub fn remd_to_files(
     let targets = Targets::new(outputs, &mut problems);
     let Some(setup) = problems.note(Setup::load(input)) else { return Err(problems.into()) };
     let encoder = Encoder::new(&setup);
-    let mut files = Vec::new();
-    for stream in encoder.streams().into_iter().filter(|_| leads) {
-        // One complaint is enough for a whole ladder of files.
-        let Some(destination) = problems.note(Destination::new(&stream.path)) else { break };
-        files.push((stream, destination));
-    }
+    let files = if leads { own_files(&encoder, &mut problems) } else { vec![] };
     targets.check_distinct(&setup.inputs, &request, files.iter().map(|(_, destination)| destination), &mut problems);
     problems.or(())?;
     setup.warnings.0.iter().for_each(|warning| on_event(Event::Warning(warning)));
 
     let titles = outputs.traces.is_some().then(|| encoder.titles());
-    let run = Run { setup: &setup, encoder, files, began, writes_rows };
+    let run = Run { setup: &setup, encoder, files, began, writes_rows, fingerprint: None };
     let kernels = blastema_remd::kernels(&setup, DeviceKind::Cpu)?;
     targets.fill(titles, on_event, |listener| {
         request.on_each_rank(listener, |request, listener| run.as_rank(request, &kernels, listener))
     })
+}
+
+/// Those that the run file's `[output]` names.
+fn own_files(encoder: &Encoder, problems: &mut Problems) -> Vec<(Stream, Destination)> {
+    // One complaint is enough for a whole ladder of files.
+    let examine = |stream: Stream| problems.note(Destination::new(&stream.path)).map(|it| (stream, it));
+    encoder.streams().into_iter().map_while(examine).collect()
 }
 
 /// What `check` prints of a `remd` file, or `emit` for a stage, and the warnings. `None` for any other kind of file.
@@ -110,6 +125,8 @@ struct Run<'a> {
     files: Vec<(Stream, Destination)>,
     began: Instant,
     writes_rows: bool,
+    /// Of what a caller described without a file.
+    fingerprint: Option<String>,
 }
 
 impl From<blastema_remd::Error> for Error {
@@ -126,6 +143,7 @@ impl Run<'_> {
     fn identity(&self) -> blastema_checkpoint::Result<Identity> {
         let mut identity = Identity::default();
         identity.set_files("the input files", &self.setup.inputs)?;
+        self.fingerprint.iter().for_each(|fingerprint| identity.set("the description", fingerprint));
         identity.set("the rows", if self.writes_rows { "at every exchange" } else { "none" });
         Ok(identity)
     }

@@ -20,7 +20,9 @@ use crate::{Cluster, DeviceRequest, Exchanged, Faults, Job, Summary, finals};
 /// How many failed cells are described one by one.
 const FAILURES_SHOWN: usize = 5;
 
+/// Why a run did not end well.
 #[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
 pub enum Error {
     /// The input, the device or the run failed.
     #[error("{0}")]
@@ -31,6 +33,9 @@ pub enum Error {
     /// Another rank failed. [`crate::conclude`] puts its error in the place of this one.
     #[error("rank {0} has stopped")]
     Stopped(usize),
+    /// The caller asked the run to stop.
+    #[error("the run was interrupted")]
+    Interrupted,
 }
 
 impl From<Problem> for Error {
@@ -39,16 +44,21 @@ impl From<Problem> for Error {
     }
 }
 
+/// News of a run.
 #[derive(Clone, Copy, Debug)]
 pub enum Event<'a> {
+    /// Something that may not be what the user meant. The run goes on.
     Warning(&'a Problem),
     /// The first step is about to be taken.
     Started {
+        /// Where it runs.
         device: &'a DeviceInfo,
+        /// What [`Event::Progress`] counts up to.
         steps: u64,
     },
     /// About ten times a second.
     Progress {
+        /// How many steps are complete.
         step: u64,
     },
 }
@@ -58,6 +68,7 @@ pub trait Listener {
     /// One value for each of the study's columns.
     fn row(&mut self, time: f64, values: &[f64]) -> io::Result<()>;
 
+    /// By default, news is ignored.
     fn event(&mut self, _event: Event) -> io::Result<()> {
         Ok(())
     }
@@ -66,6 +77,7 @@ pub trait Listener {
 /// A listener that keeps the rows in memory.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Table {
+    /// One for each row.
     pub times: Vec<f64>,
     /// Row by row.
     pub values: Vec<f64>,
@@ -127,18 +139,19 @@ impl Job {
             let mut keeper = Keeper::among(&cluster.ranks, request.checkpoints.as_ref(), || self.identity())?;
             let share = self.own_share(whole, cluster)?;
             let part = Part { plan: share.as_ref().unwrap_or(whole), cluster, fields, began };
-            request.on_first_fit(&self.demand(whole, part.plan), |opened, refusals| {
+            self.on_device(request, &self.demand(whole, part.plan), |opened, refusals| {
                 self.run_on(opened, &part, refusals, &mut keeper, listener)
             })
         })
     }
 
     pub(crate) fn schedule(&self) -> Schedule {
-        let (study, timing) = (&self.study, &self.study.timing);
+        let (study, timing, has_rows) = (&self.study, &self.study.timing, self.purpose == Purpose::Traces);
         Schedule {
             steps: self.steps,
             first_row: timing.first_row,
-            row_every: (self.purpose == Purpose::Traces).then_some(timing.row_every),
+            row_every: has_rows.then_some(timing.row_every),
+            listed_rows: self.listed_steps().filter(|_| has_rows),
             survive_failures: study.cells > 1 && !study.coupled,
         }
     }

@@ -14,6 +14,7 @@ use crate::{Cluster, Error, ExchangeMethod, Job};
 /// What ranks exchanged. Each figure is the largest over them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Exchanged {
+    /// How often ranks wait for each other.
     pub phases_per_step: f64,
     /// Between the host and the device, both ways.
     pub bytes_per_step: f64,

@@ -4,7 +4,7 @@ use std::io;
 
 use blastema_checkpoint::Identity;
 use blastema_engine::{Observer, RunError, Schedule, Simulation};
-use blastema_experiment::Content;
+use blastema_experiment::{Column, Content};
 
 use crate::durable::{Keeper, State, replay_row, row_record};
 use crate::fields::Fields;
@@ -18,6 +18,8 @@ struct Relay<'a> {
     until: u64,
     /// The engine passes on only errors of input and output, so a fuller one waits here.
     failure: Option<Error>,
+    /// Kept to save allocating.
+    frame: Vec<f64>,
 }
 
 impl Observer for Relay<'_> {
@@ -42,7 +44,31 @@ impl Observer for Relay<'_> {
     }
 }
 
+impl Relay<'_> {
+    /// Every rank calls it, and the leader gets the row.
+    fn fields_as_row(&mut self, fields: &[Column], simulation: &mut Simulation) -> Result<(), RunError> {
+        let mut row = std::mem::take(&mut self.frame);
+        row.clear();
+        for Column { probe, .. } in fields {
+            simulation.values(probe.class, probe.variable, |_, values| row.extend_from_slice(values))?;
+        }
+        if simulation.ranks().leads() {
+            self.row(simulation.time(), &row)?;
+        }
+        self.frame = row;
+        Ok(())
+    }
+}
+
 impl Job {
+    /// The whole fields that the listener gets as its rows, and when.
+    pub(crate) fn fields_as_rows(&self) -> Option<(&[Column], Schedule)> {
+        let content = &self.study.recordings.first().filter(|_| self.has_fields_as_rows)?.content;
+        let &Content::Fields { ref fields, first, stride } = content else { return None };
+        let listed_rows = self.listed_steps();
+        Some((fields, Schedule { first_row: first, row_every: Some(stride), listed_rows, ..self.schedule() }))
+    }
+
     /// Everything that decides the rows and the final state.
     pub(crate) fn identity(&self) -> blastema_checkpoint::Result<Identity> {
         let (mut identity, schedule) = (Identity::default(), self.schedule());
@@ -57,6 +83,7 @@ impl Job {
         identity.set("the recorded variables", titles.join(" "));
         let rows = schedule.row_every.map(|every| format!("every {every} steps from step {}", schedule.first_row));
         identity.set("the rows", rows.as_deref().unwrap_or("none"));
+        self.listed.iter().for_each(|listed| identity.set("the times", format!("{listed:?}")));
         for (number, recording) in self.study.recordings.iter().enumerate() {
             let Content::Fields { fields, first, stride } = &recording.content else { continue };
             let titles = fields.iter().map(|field| field.title.as_str()).collect::<Vec<_>>().join(" ");
@@ -112,13 +139,22 @@ impl Job {
         fields: &mut Fields,
         listener: &mut dyn Listener,
     ) -> Result<(), Error> {
-        let mut relay = Relay { listener, keeper, fields, until: end, failure: None };
+        let mut relay = Relay { listener, keeper, fields, until: end, failure: None, frame: vec![] };
+        let (whole, frames) = self.fields_as_rows().unwrap_or_default();
         let mut run = |relay: &mut Relay| loop {
+            let step = simulation.step();
+            if step == 0 && frames.next_row(0) == Some(0) {
+                relay.fields_as_row(whole, simulation)?;
+            }
+            let frame = frames.next_row(step + 1).unwrap_or(u64::MAX);
             // The engine would record the row of step 0 twice if it were stopped there.
             relay.fields.take_if_due(simulation)?;
-            relay.until = end.min(relay.fields.next_step());
+            relay.until = end.min(relay.fields.next_step()).min(frame);
             simulation.run(&Schedule { steps: relay.until, ..self.schedule() }, relay)?;
             relay.fields.take_if_due(simulation)?;
+            if simulation.step() == frame {
+                relay.fields_as_row(whole, simulation)?;
+            }
             let is_paused = |relay: &Relay| simulation.ranks().broadcast(|| relay.keeper.is_due());
             if simulation.step() >= end || relay.keeper.is_active() && is_paused(relay)? {
                 return Ok(());

@@ -103,7 +103,7 @@ impl<'a> Layout<'a> {
     }
 
     pub fn add_buffer(&mut self, name: String, spec: BufferSpec) -> BufferId {
-        self.buffers.push(PlannedBuffer { name, spec, contents: vec![] });
+        self.buffers.push(PlannedBuffer { name, spec, contents: vec![], open: vec![] });
         BufferId(self.buffers.len() as u32 - 1)
     }
 
@@ -153,7 +153,11 @@ impl<'a> Layout<'a> {
             Field::Data(column) => {
                 let (slots, data) = (self.slots(class), &self.model.class(class).columns[column.index()]);
                 let data: Vec<f64> = (0..slots.count).map(|slot| data[slots.id(slot) as usize]).collect();
-                self.append(class, Region::Data, &data)
+                let place = self.append(class, Region::Data, &data);
+                if self.model.class(class).open_columns.contains(&column) {
+                    self.buffers[place.buffer.0 as usize].open.push((class, column, place.element));
+                }
+                place
             }
             Field::Id => {
                 let Numbering::Listed(ids, _) = &self.slots(class).numbering else { unreachable!("a sum will do") };

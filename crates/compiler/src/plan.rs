@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use blastema_device::{BufferId, BufferSpec, KernelId, Place};
 use blastema_kernel::{Kernel, Scalar};
-use blastema_model::{ClassId, Clock, NonFinite, Probe, VariableId};
+use blastema_model::{ClassId, Clock, ColumnId, Model, NonFinite, Probe, VariableId};
 
 use crate::Slots;
 
@@ -96,6 +96,8 @@ pub struct PlannedBuffer {
     pub spec: BufferSpec,
     /// What the host writes at its start.
     pub contents: Vec<u8>,
+    /// The [open columns](blastema_model::Class::open_columns) among the contents, each with its first element.
+    pub(crate) open: Vec<(ClassId, ColumnId, u64)>,
 }
 
 #[derive(Clone)]
@@ -224,6 +226,18 @@ impl FailureCode {
 }
 
 impl Plan {
+    /// Takes the present numbers in the open columns of the model that it was compiled from.
+    pub fn refill(&mut self, model: &Model) {
+        for PlannedBuffer { contents, open, .. } in &mut self.buffers {
+            for &(class, column, first) in &*open {
+                let (slots, values) = (&self.classes[class.index()].slots, &model.class(class).columns[column.index()]);
+                for (slot, element) in (0..slots.count).zip(&mut contents.as_chunks_mut().0[first as usize..]) {
+                    *element = values[slots.id(slot) as usize].to_le_bytes();
+                }
+            }
+        }
+    }
+
     /// The device memory that it needs.
     pub fn bytes(&self) -> u64 {
         self.buffers.iter().map(|buffer| buffer.spec.bytes()).fold(0, u64::saturating_add)

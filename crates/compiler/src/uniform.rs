@@ -46,7 +46,8 @@ impl<'a> Uniforms<'a> {
             (Op::Leaf(Leaf::Earlier(_)), _) => Some(f64::NAN),
             (Op::Leaf(Leaf::Instance), _) => (described.instances == 1).then_some(0.0),
             (Op::Leaf(Leaf::Data(column)), _) => {
-                (described.instances == 1).then(|| described.columns[column.index()][0])
+                let is_settled = described.instances == 1 && !described.open_columns.contains(&column);
+                is_settled.then(|| described.columns[column.index()][0])
             }
             (Op::Select | Op::Guarded, &[condition, then, otherwise]) => {
                 self.at_start(class, if self.at_start(class, condition)? != 0.0 { then } else { otherwise })

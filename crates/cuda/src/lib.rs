@@ -23,6 +23,7 @@ pub use emulation::Estimate;
 pub use gpu::Gpu;
 pub use inventory::Inventory;
 use nvrtc::Nvrtc;
+pub use nvrtc::look_for_nvrtc_in;
 use shape::Tuning;
 use source::{Code, Module};
 

@@ -5,6 +5,7 @@
 use std::ffi::{CString, c_char, c_int, c_void};
 use std::path::{Path, PathBuf};
 use std::ptr::{null, null_mut};
+use std::sync::OnceLock;
 
 use blastema_codegen::cache::Key;
 use blastema_device::{DeviceError, Result};
@@ -172,6 +173,14 @@ fn target(architecture: u32, supported: &[c_int]) -> Option<String> {
     Some(format!("{}_{nearest}", if nearest == architecture { "sm" } else { "compute" }))
 }
 
+static PACKAGE_FOLDERS: OnceLock<Vec<PathBuf>> = OnceLock::new();
+
+/// Names the folders from which the Python that runs this code imports, where NVIDIA's wheels may be. Only the first
+/// call counts.
+pub fn look_for_nvrtc_in(package_folders: Vec<PathBuf>) {
+    _ = PACKAGE_FOLDERS.set(package_folders);
+}
+
 /// The loader's path, then toolkits, then NVIDIA's wheels in the Python environments at hand.
 fn usual_places() -> Vec<PathBuf> {
     let variable = |name| std::env::var_os(name).map(PathBuf::from);
@@ -184,15 +193,15 @@ fn usual_places() -> Vec<PathBuf> {
     let search_path = std::env::var_os("PATH").unwrap_or_default();
     prefixes.extend(std::env::split_paths(&search_path).filter_map(|bin| Some(bin.parent()?.to_owned())));
     prefixes.extend(variable("HOME").map(|home| home.join(".local")));
+    let mut packages = PACKAGE_FOLDERS.get().cloned().unwrap_or_default();
     // A relative path would load code from wherever the program happens to be run.
     for prefix in prefixes.iter().filter(|prefix| prefix.is_absolute()) {
         for python in children(&prefix.join("lib"), "python3") {
-            for packages in ["site-packages", "dist-packages"] {
-                let wheels = children(&python.join(packages).join("nvidia"), "cu");
-                folders.extend(wheels.iter().map(|wheel| wheel.join("lib")));
-            }
+            packages.extend(["site-packages", "dist-packages"].map(|name| python.join(name)));
         }
     }
+    let wheels = packages.iter().flat_map(|folder| children(&folder.join("nvidia"), "cu"));
+    folders.extend(wheels.map(|wheel| wheel.join("lib")));
 
     let mut places = ["libnvrtc.so.13", "libnvrtc.so.12", "libnvrtc.so"].map(PathBuf::from).to_vec();
     for library in folders.iter().filter(|folder| folder.is_absolute()).flat_map(|folder| libraries_in(folder)) {

@@ -3,6 +3,7 @@
 //! Ranks meet after each batch. The leader gets the rows and failures, and decides for all what comes next.
 
 use std::io;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use blastema_compiler::Window;
@@ -28,6 +29,8 @@ pub struct Schedule {
     /// Rows are recorded after this many steps and then after every `row_every`; not at all without that.
     pub first_row: u64,
     pub row_every: Option<u64>,
+    /// Rising steps that get a row, in the place of those.
+    pub listed_rows: Option<Arc<[u64]>>,
     /// Whether to carry on when instances fail, which makes sense only if they are independent.
     pub survive_failures: bool,
 }
@@ -53,7 +56,10 @@ pub trait Observer {
 
 impl Schedule {
     /// The first row that is due at or after a step.
-    fn next_row(&self, step: u64) -> Option<u64> {
+    pub fn next_row(&self, step: u64) -> Option<u64> {
+        if let Some(listed) = &self.listed_rows {
+            return listed.get(listed.partition_point(|&row| row < step)).copied();
+        }
         let every = self.row_every?.max(1);
         self.first_row.checked_add(step.saturating_sub(self.first_row).div_ceil(every).checked_mul(every)?)
     }

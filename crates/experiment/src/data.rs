@@ -84,7 +84,7 @@ pub fn require_model_file(path: &Path) -> Result<(), Problem> {
 }
 
 pub(crate) fn read_bytes(path: &Given<PathBuf>) -> Result<Vec<u8>, Problem> {
-    blastema_formats::file::read(&path.value).map_err(|error| {
+    crate::read_data(&path.value).map_err(|error| {
         let problem = path.origin.problem(format!("cannot read `{}`: {error}", path.value.display()));
         problem.help(RELATIVE_PATHS)
     })

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use blastema_diagnostics::{Location, Problem};
 use blastema_model::{Method, Precision};
 
-use crate::{Amount, ArrayFile, Electrode, Formula, Measure, Network, Population, Region, RowValues};
+use crate::{Amount, ArrayFile, Electrode, Formula, Measure, Network, Population, Region, RowValues, Values};
 
 /// The key or option that gave a value.
 #[derive(Clone, Debug)]
@@ -69,15 +69,29 @@ pub struct Experiment {
 /// The part of an experiment that a caller can override.
 #[derive(Clone, Debug, Default)]
 pub struct Options {
+    /// The end time.
     pub length: Option<Given<Amount>>,
+    /// Of a fixed-step method.
     pub step: Option<Given<Amount>>,
+    /// By default the model's own, else Rush-Larsen for coupled cells and the adaptive method for others.
     pub method: Option<Given<Method>>,
+    /// Of the adaptive method.
     pub relative_tolerance: Option<Given<Amount>>,
+    /// Of the adaptive method.
     pub absolute_tolerance: Option<Given<Amount>>,
+    /// Whether to interpolate costly functions.
     pub tables: Option<Given<bool>>,
+    /// Of the rates.
     pub precision: Option<Given<Precision>>,
+    /// For random functions and draws.
     pub seed: Option<u64>,
+    /// Expressions for constants and initial states.
     pub set: Vec<Equation>,
+    /// Numbers for constants and initial states. They win over `set`.
+    pub values: Vec<Values>,
+    /// Whether to let the `values` be [changed](crate::Study::change_values) later, where that can be done.
+    pub open_values: bool,
+    /// The main output.
     pub record: Record,
     /// Further outputs, each with its file.
     pub more_records: Vec<Record>,
@@ -102,6 +116,8 @@ impl Options {
             precision: other.precision.or(self.precision),
             seed: other.seed.or(self.seed),
             set: self.set.into_iter().chain(other.set).collect(),
+            values: self.values.into_iter().chain(other.values).collect(),
+            open_values: self.open_values || other.open_values,
             keep_measures: self.keep_measures || other.keep_measures,
             keep_state: self.keep_state || other.keep_state,
             record: Record {

@@ -7,6 +7,7 @@
 mod adaptive;
 mod amount;
 mod array;
+mod attachments;
 mod cells;
 mod clamp;
 mod data;
@@ -23,6 +24,7 @@ mod lower;
 mod measure;
 mod medium;
 mod network;
+mod overlay;
 mod pacing;
 mod population;
 mod record;
@@ -35,10 +37,12 @@ mod stimulus;
 mod study;
 mod timing;
 mod tissue;
+mod values;
 
 pub use adaptive::{AdaptiveTiming, FINEST_TOLERANCE};
 pub use amount::Amount;
 pub use array::ArrayFile;
+pub use attachments::{Attachments, read_data};
 pub use data::{RowValues, require_model_file};
 pub use description::{
     Effect, Equation, Experiment, Field, Given, Interval, Layout, Options, Origin, Record, Site, Stimulus, Tissue,
@@ -49,9 +53,11 @@ pub use formula::Formula;
 pub use initial::STATE_FORMAT;
 pub use measure::{Kind, Measure, Measured};
 pub use network::Network;
+pub use overlay::Overlay;
 pub use population::{Entry, Label, Numbers, Population};
 pub use record::{Column, Content, Recorded, Recording};
 pub use region::{Region, RegionModel};
 pub use sampling::Law;
 pub use study::{Purpose, Study};
 pub use timing::Timing;
+pub use values::Values;

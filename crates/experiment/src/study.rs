@@ -12,6 +12,7 @@ use crate::draft::{Draft, Part, instance_in_cell};
 use crate::population::{MOST_VARIED_CELLS, Members};
 use crate::replicate::{replicate, too_many};
 use crate::stimulus::Pacing;
+use crate::values::Opening;
 use crate::{
     Column, Equation, Experiment, Field, Formula, Given, Label, Layout, Measure, Measured, Origin, Recorded, Recording,
     Timing,
@@ -50,6 +51,8 @@ pub struct Study {
     pub warnings: Problems,
     /// Those that the models of regions were read from.
     pub files: Vec<PathBuf>,
+    /// For each of the options' values.
+    pub(crate) openings: Vec<Option<Opening>>,
 }
 
 impl Study {
@@ -81,7 +84,8 @@ impl Experiment {
         data.extend(self.rows.iter().map(Into::into));
         let cells = Cells::of(&self.layout, count, &mut problems);
         let (count, coupled) = (cells.count, cells.lattice.is_some() || self.network.is_some());
-        let fitting = self.most_cells(data.len(), free_bytes);
+        let fitting = self
+            .most_cells(data.len() + self.options.values.iter().filter(|it| !it.shape.is_empty()).count(), free_bytes);
         if let Some(origin) = self.size_origin().filter(|_| count > fitting) {
             problems.push(origin.blame(too_many(fitting)));
             return Err(problems);
@@ -126,7 +130,9 @@ impl Experiment {
         draft.name_electrodes(&self.electrodes, tissue.and_then(|tissue| tissue.voltage.as_ref()));
         draft.define(&self.define);
         draft.assign_models(self);
-        draft.set(&self.settings(&draft), &self.regions);
+        let given = draft.equations_for_values(self, &timing);
+        draft.set(&self.settings(&draft, given), &self.regions);
+        let openings = draft.open_values(self, &timing);
         let (voltage, diffusion) = tissue.and_then(|tissue| draft.couple(tissue, &timing)).unzip();
         let lead_terms = voltage.as_ref().zip(diffusion).map_or(vec![], |(voltage, diffusion)| {
             draft.lead_terms(&self.electrodes, voltage.places[0].probe.class, &diffusion)
@@ -174,6 +180,7 @@ impl Experiment {
             saved,
             warnings,
             files,
+            openings,
         })
     }
 
@@ -216,19 +223,20 @@ impl Experiment {
         }
     }
 
-    /// `[set]`, after the model's variables that a population's grid or draws name.
-    fn settings(&self, draft: &Draft) -> Vec<Equation> {
-        let Layout::Population(population) = &self.layout else { return self.options.set.clone() };
+    /// `[set]` and what is `given` beside it, after the model's variables that a population's grid or draws name.
+    fn settings(&self, draft: &Draft, given: Vec<Equation>) -> Vec<Equation> {
+        let stated: Vec<Equation> = self.options.set.iter().cloned().chain(given).collect();
+        let Layout::Population(population) = &self.layout else { return stated };
         let is_open = |name: &&Given<String>| {
             // A name with a dot that is not the model's is a slip, and is reported as one.
             let is_the_models = name.value.contains('.') || draft.index.get(&name.value).is_some();
-            is_the_models && self.options.set.iter().all(|equation| equation.name != name.value)
+            is_the_models && stated.iter().all(|equation| equation.name != name.value)
         };
         let implied = population.names().filter(is_open).map(|name| Equation {
             name: name.value.clone(),
             formula: name.clone().map(|name| Formula::Name { text: format!("row.{name}"), quoted: true }),
         });
-        implied.chain(self.options.set.iter().cloned()).collect()
+        implied.chain(stated.iter().cloned()).collect()
     }
 
     fn check_kept(&self, problems: &mut Problems) {

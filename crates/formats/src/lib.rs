@@ -27,7 +27,7 @@ use file::read_bytes;
 pub use phml::{Catalogue, CatalogueEntry};
 use xml::XmlFile;
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Loaded {
     pub model: Model,
     /// What was tolerated but may not be what the author meant.

@@ -2,7 +2,7 @@
 
 use blastema_diagnostics::Location;
 
-use crate::{ClassId, Event, Expr, Unit, VariableId};
+use crate::{ClassId, ColumnId, Event, Expr, Unit, VariableId};
 
 #[derive(Clone, Debug, Default)]
 pub struct Class {
@@ -12,6 +12,8 @@ pub struct Class {
     pub variables: Vec<Variable>,
     /// Numbers that differ between instances: one entry for each.
     pub columns: Vec<Vec<f64>>,
+    /// Those that get other numbers between runs, so that nothing compiled may depend on their contents.
+    pub open_columns: Vec<ColumnId>,
     pub links: Vec<Link>,
     /// Set when the instances are the cells of a regular grid, which [`Expr::Neighbour`] needs.
     pub grid: Option<Grid>,

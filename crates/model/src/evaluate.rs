@@ -35,6 +35,21 @@ impl Class {
         self.start_values(expr)(&|_| None)
     }
 
+    /// The same for every variable.
+    pub fn starts(&self) -> Vec<Option<f64>> {
+        let mut starts = vec![None; self.variables.len()];
+        for id in self.needed_at_start(&Operator::Add.of(Vec::from_iter(self.variable_ids().map(Expr::Variable)))) {
+            let mut leaf = |leaf: &Expr| match leaf {
+                Expr::Time => Some(0.0),
+                Expr::Variable(read) => starts[read.index()],
+                _ => None,
+            };
+            let explicit = Some(self.variable(id)).filter(|variable| variable.role != Role::Implicit);
+            starts[id.index()] = explicit.and_then(|variable| variable.at_start().evaluate(&mut leaf));
+        }
+        starts
+    }
+
     /// The same as a function of what differs between instances, such as [`Expr::Column`].
     pub fn start_values(&self, expr: &Expr) -> impl FnMut(&dyn Fn(&Expr) -> Option<f64>) -> Option<f64> {
         let (order, mut known) = (self.needed_at_start(expr), FxHashMap::default());

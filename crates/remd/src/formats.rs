@@ -97,6 +97,11 @@ impl<'a> Encoder<'a> {
         COLUMNS.into_iter().filter(move |(_, observable)| jumps || *observable != Observable::Sampled)
     }
 
+    /// What a row has for each replica.
+    pub fn observables(&self) -> impl Iterator<Item = &'static str> {
+        self.columns().map(|(name, _)| name)
+    }
+
     /// Those after the time.
     pub fn titles(&self) -> Vec<String> {
         let (rungs, ladders) = (self.setup.rungs(), self.setup.exchange.ladders as usize);

@@ -26,7 +26,7 @@ struct Columns {
 }
 
 pub(crate) fn read(path: &Path) -> Result<String, Problem> {
-    let text = file::read(path).and_then(|bytes| file::decode(&bytes));
+    let text = blastema_experiment::read_data(path).and_then(|bytes| file::decode(&bytes));
     text.map_err(|error| Problem::new(format!("cannot read `{}`: {error}", path.display())))
 }
 

@@ -60,7 +60,7 @@ pub struct BatchRun<'a> {
     /// The rank that has each value of a row.
     owners: Vec<usize>,
     own_row: Vec<f64>,
-    rows: Peekable<Box<dyn Iterator<Item = f64>>>,
+    rows: Peekable<Box<dyn Iterator<Item = f64> + 'a>>,
     /// How many of the run's [`PARTS`] all cells are done with.
     part: u64,
     /// Every living cell, on any rank, is done with all times up to this. It is infinite if none lives.
@@ -102,7 +102,7 @@ impl<'a> BatchRun<'a> {
 
         let length = settings.length;
         let rows: Box<dyn Iterator<Item = f64>> =
-            Box::new(settings.rows.into_iter().flat_map(move |rows| rows.times(length)));
+            Box::new(settings.rows.iter().flat_map(move |rows| rows.times(length)));
         let gathers = ranks.leads() && !ranks.is_alone();
         let mut run = Self {
             batch,

@@ -28,8 +28,8 @@ pub trait Sink {
     fn progress(&mut self, fraction: f64) -> Result<f64, Error>;
 }
 
-pub struct Cell<'a, 'm> {
-    pub equations: Equations<'a, 'm>,
+pub struct Cell<'a> {
+    pub equations: Equations<'a>,
     pub watch: Watch,
     pub steps: u64,
     /// How far the run has come.
@@ -46,8 +46,8 @@ pub struct Cell<'a, 'm> {
     milestone: f64,
 }
 
-impl<'a, 'm> Cell<'a, 'm> {
-    pub fn new(solver: &'a Single, equations: Equations<'a, 'm>, settings: &'a Settings, index: u64) -> Self {
+impl<'a> Cell<'a> {
+    pub fn new(solver: &'a Single, equations: Equations<'a>, settings: &'a Settings, index: u64) -> Self {
         let system = equations.system;
         let tolerance = Tolerance { relative: settings.relative_tolerance, absolute: vec![] };
         Self {

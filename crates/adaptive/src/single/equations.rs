@@ -3,12 +3,13 @@
 use blastema_compiler::continuous::System;
 use blastema_device::Result;
 
-use super::functions::{Function, Layout, Machine};
+use super::functions::{Function, Layout};
 use super::history::History;
+use super::machine::Machine;
 
-pub struct Equations<'a, 'm> {
+pub struct Equations<'a> {
     pub system: &'a System,
-    pub machine: &'a mut Machine<'m>,
+    pub machine: &'a mut Machine,
     pub history: History,
     /// The epoch that each query is held to.
     pub epochs: Vec<usize>,
@@ -18,8 +19,8 @@ pub struct Equations<'a, 'm> {
     query_times: Vec<f64>,
 }
 
-impl<'a, 'm> Equations<'a, 'm> {
-    pub fn new(system: &'a System, layout: Layout, machine: &'a mut Machine<'m>, cell: u64) -> Result<Self> {
+impl<'a> Equations<'a> {
+    pub fn new(system: &'a System, layout: Layout, machine: &'a mut Machine, cell: u64) -> Result<Self> {
         machine.inputs.fill(0.0);
         let data = system.data.iter().map(|column| column[cell as usize]);
         machine.inputs.splice(layout.cell.., std::iter::once(cell as f64).chain(data));

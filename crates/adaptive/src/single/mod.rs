@@ -8,6 +8,7 @@ mod functions;
 mod history;
 mod implicit;
 mod linear;
+mod machine;
 mod meter;
 mod population;
 mod watch;
@@ -17,8 +18,9 @@ use blastema_device::DeviceInfo;
 use blastema_kernel::Kernel;
 use cell::{Cell, Sink};
 use equations::Equations;
-pub use functions::Backend;
-use functions::{Functions, Machine};
+use functions::Functions;
+pub use machine::Backend;
+use machine::{Idle, Machine};
 pub use population::{Collection, Crew, Solved};
 
 use crate::outcome::digest_of;
@@ -48,6 +50,7 @@ pub struct Single {
     /// Absent if there are implicit equations.
     elimination: Option<Elimination>,
     gauges: Vec<Kernel>,
+    idle: Idle,
 }
 
 impl Single {
@@ -56,7 +59,7 @@ impl Single {
 
     pub fn new(system: &System) -> Self {
         let elimination = (system.unknowns() == system.states).then(|| Elimination::of(system));
-        Self { functions: Functions::of(system), elimination, gauges: meter::kernels(system) }
+        Self { functions: Functions::of(system), elimination, gauges: meter::kernels(system), idle: Idle::default() }
     }
 
     pub fn kernels(&self) -> &[Kernel] {
@@ -73,10 +76,13 @@ impl Single {
         observer: &mut O,
         started: impl FnOnce(&mut O, &DeviceInfo) -> Result<(), E>,
     ) -> Result<(Outcome, DeviceInfo), E> {
-        let mut machine = Machine::new(&self.functions, backend).map_err(Error::from)?;
+        let mut machine = self.idle.take(&self.functions, backend).map_err(Error::from)?;
         started(observer, &machine.device())?;
         let mut sink = Direct { observer, columns: &settings.columns, row: vec![] };
-        Ok((self.solve(system, settings, &mut machine, 0, settings.rows, &mut sink)?, machine.device()))
+        let outcome = self.solve(system, settings, &mut machine, 0, settings.rows.as_ref(), &mut sink)?;
+        let device = machine.device();
+        self.idle.put_back(machine);
+        Ok((outcome, device))
     }
 
     fn solve(
@@ -85,7 +91,7 @@ impl Single {
         settings: &Settings,
         machine: &mut Machine,
         index: u64,
-        rows: Option<Rows>,
+        rows: Option<&Rows>,
         sink: &mut dyn Sink,
     ) -> Result<Outcome, Error> {
         let equations = Equations::new(system, self.functions.layout, machine, index)?;

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-use std::sync::mpsc;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Duration;
 
 use blastema_cluster::Communicator;
 use blastema_compiler::continuous::System;
@@ -11,10 +12,13 @@ use blastema_device::{DeviceError, DeviceInfo};
 use serde::{Deserialize, Serialize};
 
 use super::cell::Sink;
-use super::functions::Machine;
+use super::machine::Machine;
 use super::{Backend, Single};
 use crate::outcome::room_for;
 use crate::{Error, Observer, Outcome, Settings};
+
+/// How long the caller is left without news while no cell ends.
+const SILENCE: Duration = Duration::from_millis(100);
 
 /// All that is needed of a cell that has been solved.
 #[derive(Serialize, Deserialize)]
@@ -34,7 +38,7 @@ pub struct Crew<'a> {
     settings: &'a Settings,
     columns: Columns,
     /// One for each thread.
-    machines: Vec<Machine<'a>>,
+    machines: Vec<Machine>,
 }
 
 /// Collects solved cells, in any order. A row needs every cell, so the rows wait in memory until the end.
@@ -62,7 +66,8 @@ impl<'a> Crew<'a> {
         backend: Backend,
         threads: usize,
     ) -> Result<Self, DeviceError> {
-        let machines = (0..(threads as u64).clamp(1, settings.cells)).map(|_| Machine::new(&solver.functions, backend));
+        let machines =
+            (0..(threads as u64).clamp(1, settings.cells)).map(|_| solver.idle.take(&solver.functions, backend));
         Ok(Self { solver, system, settings, columns: columns(settings), machines: machines.collect::<Result<_, _>>()? })
     }
 
@@ -71,12 +76,13 @@ impl<'a> Crew<'a> {
         self.machines[0].device()
     }
 
-    /// Only the leader receives the cells. An error from `receive` abandons the others.
+    /// Only the leader receives the cells, and `None` now and then while it waits. An error from `receive` abandons
+    /// the others.
     pub fn solve<E: From<Error>>(
         &mut self,
         cells: Range<u64>,
         ranks: &Communicator,
-        mut receive: impl FnMut(Solved) -> Result<(), E>,
+        mut receive: impl FnMut(Option<Solved>) -> Result<(), E>,
     ) -> Result<(), E> {
         let (first, turn) = (cells.start + ranks.rank() as u64, ranks.size() as u64);
         let (next, abandoned, mut for_leader) = (AtomicU64::new(first), AtomicBool::new(false), Vec::new());
@@ -84,7 +90,7 @@ impl<'a> Crew<'a> {
         let work = |machine: &mut Machine, sender: mpsc::Sender<Solved>| -> Result<(), Error> {
             for cell in std::iter::repeat_with(|| next.fetch_add(turn, Relaxed)).take_while(|&cell| cell < cells.end) {
                 let (columns, done) = (columns.get(&cell), cell as f64 / settings.cells as f64);
-                let rows = settings.rows.filter(|_| columns.is_some());
+                let rows = settings.rows.as_ref().filter(|_| columns.is_some());
                 let mut sink =
                     Kept { columns: columns.map_or(&[], Vec::as_slice), rows: vec![], done, abandoned: &abandoned };
                 let outcome = solver.solve(system, settings, machine, cell, rows, &mut sink)?;
@@ -102,25 +108,31 @@ impl<'a> Crew<'a> {
             let workers = machines.iter_mut().zip(senders).map(start).collect::<Result<Vec<_>, _>>();
             let failed = |error| Error::from(DeviceError::Failed(format!("a thread did not start: {error}")));
             let workers = workers.map_err(failed)?;
-            for cell in solved {
+            while let news @ (Ok(_) | Err(RecvTimeoutError::Timeout)) = solved.recv_timeout(SILENCE) {
+                let cell = news.ok();
                 if ranks.leads() {
                     receive(cell).inspect_err(|_| abandoned.store(true, Relaxed))?;
                 } else {
-                    for_leader.push(cell);
+                    for_leader.extend(cell);
                 }
             }
             let mut ends =
                 workers.into_iter().map(|w| w.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
             Ok(ends.try_for_each(|end| end)?)
         })?;
-        ranks.gather(for_leader).map_err(Error::from)?.into_iter().flatten().try_for_each(receive)
+        ranks.gather(for_leader).map_err(Error::from)?.into_iter().flatten().map(Some).try_for_each(receive)
+    }
+}
+
+impl Drop for Crew<'_> {
+    fn drop(&mut self) {
+        self.machines.drain(..).for_each(|machine| self.solver.idle.put_back(machine));
     }
 }
 
 impl<'a> Collection<'a> {
     pub fn new(system: &System, settings: &'a Settings) -> Result<Self, DeviceError> {
-        let rows =
-            settings.rows.map_or(0, |rows| ((settings.length - rows.from) / rows.every) as u64).saturating_add(3);
+        let rows = settings.rows.as_ref().map_or(0, |rows| rows.count(settings.length));
         let table = room_for(rows, settings.columns.len() as u64)?;
         Ok(Self { settings, columns: columns(settings), table, outcome: Outcome::awaited(system, 0..settings.cells)? })
     }

@@ -3,7 +3,7 @@
 use std::io;
 
 use blastema_adaptive::{
-    Backend, Batch, BatchRun, Collection, Crew, Error, Observer, Outcome, PARTS, Rows, Settings, Single,
+    Backend, Batch, BatchRun, Collection, Crew, Error, Observer, Outcome, PARTS, Rows, Settings, Single, Solved,
 };
 use blastema_cluster::Communicator;
 use blastema_compiler::continuous::System;
@@ -72,7 +72,7 @@ impl Observer for Collector {
 
 impl Case {
     pub fn lasting(length: f64) -> Self {
-        let rows = Some(Rows { from: 0.0, every: length });
+        let rows = Some(Rows::Regular { from: 0.0, every: length });
         let settings = Settings {
             cells: 1,
             length,
@@ -86,7 +86,7 @@ impl Case {
     }
 
     pub fn every(mut self, every: f64) -> Self {
-        self.settings.rows = Some(Rows { from: 0.0, every });
+        self.settings.rows = Some(Rows::Regular { from: 0.0, every });
         self
     }
 
@@ -152,8 +152,8 @@ impl Case {
         } else {
             let mut collection = Collection::new(&system, settings).unwrap();
             let mut crew = Crew::new(&solver, &system, settings, backend, threads).unwrap();
-            let receive = |cell| {
-                collection.add(&cell);
+            let receive = |cell: Option<Solved>| {
+                cell.iter().for_each(|cell| collection.add(cell));
                 Ok::<_, Error>(())
             };
             crew.solve(0..settings.cells, &Communicator::default(), receive).unwrap();

@@ -30,14 +30,15 @@ impl Task<'_> {
             // The code of a stage runs seven times.
             operations_per_step: 3.0 * statements * cells as f64,
             launches_per_step: 0.0,
-            rows: settings.rows.map_or(0.0, |rows| settings.length / rows.every),
+            rows: settings.rows.as_ref().map_or(0.0, |rows| rows.count(settings.length) as f64),
             width: cells.max(1) as f64,
             statements,
         };
         let first_value = batch.first_value(self.system, cells);
         let first_state = ranks.leads().then_some(first_value.as_slice());
         let demand = Demand { work, kernels: batch.kernels(), first_state, loops_until: PARTS };
-        self.request.on_first_fit(&demand, |opened, refusals| self.run_on(batch, opened, refusals, keeper, listener))
+        self.job
+            .on_device(self.request, &demand, |opened, refusals| self.run_on(batch, opened, refusals, keeper, listener))
     }
 
     fn run_on(

@@ -11,7 +11,7 @@ use blastema_interpreter::Interpreter;
 use super::{Ran, Relay, Task};
 use crate::durable::{Keeper, State};
 use crate::run::announce;
-use crate::{DeviceChoice, DeviceRequest, Error, Event, Faults, Listener};
+use crate::{DeviceChoice, Error, Event, Faults, Listener};
 
 /// Ranks and checkpoints need rounds, at whose end all threads wait. A round grows until it takes this long.
 const ROUND: Duration = Duration::from_secs(1);
@@ -25,7 +25,7 @@ impl Task<'_> {
         keeper: &mut Keeper,
         listener: &mut dyn Listener,
     ) -> Result<Ran, Error> {
-        let (backend, mut started) = (backend(self.request, None, listener)?, Instant::now());
+        let (backend, mut started) = (backend(self, None, listener)?, Instant::now());
         let (outcome, device) = if self.request.cluster.ranks.leads() {
             let mut relay = Relay::new(listener, keeper, false);
             solver.run(self.system, &self.settings, backend, &mut relay, |relay, device| {
@@ -46,7 +46,7 @@ impl Task<'_> {
         listener: &mut dyn Listener,
     ) -> Result<Ran, Error> {
         let (request, cells, ranks) = (self.request, self.settings.cells, &self.request.cluster.ranks);
-        let (backend, threads) = (backend(request, Some(reason), listener)?, request.thread_count());
+        let (backend, threads) = (backend(self, Some(reason), listener)?, request.thread_count());
         let unfit = |error: DeviceError| Problem::new(error.to_string());
         let mut collection =
             ranks.leads().then(|| Collection::new(self.system, &self.settings)).transpose().map_err(unfit)?;
@@ -67,9 +67,11 @@ impl Task<'_> {
             let end = ranks.broadcast(|| (done + round).min(relay.keeper.next_stop(done)).min(cells))?;
             let (began, mut received) = (Instant::now(), done);
             crew.solve(done..end, ranks, |cell| {
-                relay.keeper.record(|| postcard::to_stdvec(&cell).expect("plain data can be encoded"))?;
-                add(&cell);
-                received += 1;
+                if let Some(cell) = cell {
+                    relay.keeper.record(|| postcard::to_stdvec(&cell).expect("plain data can be encoded"))?;
+                    add(&cell);
+                    received += 1;
+                }
                 relay.progress(received as f64 / cells as f64).map_err(Error::Listener)
             })?;
             if began.elapsed() < ROUND {
@@ -89,13 +91,13 @@ pub(super) fn subject(reason: Option<&str>) -> String {
     reason.map_or("a single cell".to_owned(), |reason| format!("cells with {reason}"))
 }
 
-fn backend(request: &DeviceRequest, reason: Option<&str>, listener: &mut dyn Listener) -> Result<Backend, Error> {
-    match request.choice {
+fn backend(task: &Task, reason: Option<&str>, listener: &mut dyn Listener) -> Result<Backend, Error> {
+    match task.request.choice {
         DeviceChoice::Interpreter => return Ok(Backend::Interpreter),
         DeviceChoice::Cpu => return Ok(Backend::Compiled),
         DeviceChoice::Auto => {}
-        gpu @ DeviceChoice::Gpu(_) => {
-            request.open(gpu).map_err(|error| Problem::new(error.to_string()))?;
+        DeviceChoice::Gpu(number) => {
+            task.job.require_gpu(task.request, number).map_err(|error| Problem::new(error.to_string()))?;
             let what = subject(reason);
             let warning = Problem::new(format!("the GPU is not used: the method `adaptive` solves {what} on the host"));
             listener.event(Event::Warning(&warning)).map_err(Error::Listener)?;

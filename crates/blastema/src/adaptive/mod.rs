@@ -15,11 +15,12 @@ use blastema_device::DeviceInfo;
 use blastema_diagnostics::{Problem, Problems};
 use blastema_experiment::{Purpose, Study};
 use blastema_kernel::Kernel;
-use blastema_model::Probe;
+use blastema_model::{Model, Probe};
 use rustc_hash::FxHashMap;
 
 use crate::durable::{Keeper, row_record};
 use crate::ranks::require_agreement;
+use crate::times::Listed;
 use crate::{DeviceRequest, Error, Event, Faults, Job, Listener, Summary};
 
 const FIXED_STEP: &str = "choose a fixed-step method, such as `--method rush-larsen` with a `--step`";
@@ -40,6 +41,7 @@ enum Solver {
 
 /// What a solver is given to do, on one rank.
 struct Task<'a> {
+    job: &'a Job,
     system: &'a System,
     settings: Settings,
     request: &'a DeviceRequest,
@@ -83,6 +85,10 @@ impl Adaptive {
         Ok(Self { system, solver, cells: study.cells, results })
     }
 
+    pub fn refill(&mut self, model: &Model) {
+        self.system.refill(model);
+    }
+
     pub fn kernels(&self) -> &[Kernel] {
         match &self.solver {
             Solver::Single(single, _) => single.kernels(),
@@ -98,7 +104,7 @@ impl Adaptive {
     pub fn run(&self, job: &Job, request: &DeviceRequest, listener: &mut dyn Listener) -> Result<Summary, Error> {
         self.refuse_options(request)?;
         let (began, ranks) = (Instant::now(), &request.cluster.ranks);
-        let task = Task { system: &self.system, settings: self.settings(job), request };
+        let task = Task { job, system: &self.system, settings: self.settings(job), request };
         if !ranks.is_alone() {
             require_agreement(ranks, identity(job, &task.settings)?)?;
         }
@@ -111,7 +117,7 @@ impl Adaptive {
         self.summarise(job, &request.cluster, began, ran, listener)
     }
 
-    fn settings(&self, job: &Job) -> Settings {
+    pub fn settings(&self, job: &Job) -> Settings {
         let (study, timing) = (&job.study, &job.study.timing);
         let column = |probe: Probe| {
             let in_cell = Probe { instance: probe.instance % study.instances_per_cell(probe.class), ..probe };
@@ -123,8 +129,10 @@ impl Adaptive {
             relative_tolerance: timing.adaptive.relative_tolerance,
             absolute_tolerance: timing.adaptive.absolute_tolerance,
             seed: study.model.settings.seed.unwrap_or(0),
-            rows: (job.purpose == Purpose::Traces)
-                .then_some(Rows { from: timing.adaptive.rows_from, every: timing.adaptive.rows_every }),
+            rows: (job.purpose == Purpose::Traces).then(|| match &job.listed {
+                Some(Listed::Times(times)) => Rows::Listed(times.clone()),
+                _ => Rows::Regular { from: timing.adaptive.rows_from, every: timing.adaptive.rows_every },
+            }),
             columns: study.columns.iter().map(|own| column(own.probe)).collect(),
         }
     }
@@ -153,8 +161,12 @@ fn identity(job: &Job, settings: &Settings) -> blastema_checkpoint::Result<Ident
     identity.set("the length", settings.length);
     identity.set("the relative tolerance", settings.relative_tolerance);
     identity.set("the absolute tolerance", settings.absolute_tolerance.map_or("its default".into(), |x| x.to_string()));
-    let rows = settings.rows.map(|Rows { from, every }| format!("every {every} from {from}"));
-    identity.set("the rows", rows.as_deref().unwrap_or("none"));
+    let rows = match settings.rows {
+        Some(Rows::Regular { from, every }) => format!("every {every} from {from}"),
+        Some(Rows::Listed(_)) => "at the times given".into(),
+        None => "none".into(),
+    };
+    identity.set("the rows", rows);
     let summarised = study.recorded.iter().map(|recorded| recorded.name.as_str());
     identity.set("the summarised variables", summarised.collect::<Vec<_>>().join(" "));
     identity.set("the number of measures written", study.measures.len());

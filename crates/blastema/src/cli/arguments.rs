@@ -7,16 +7,16 @@ use clap::{Args, Parser};
 use clap_complete::Shell;
 
 use super::Launcher;
-use super::cluster::{Devices, Projecting, Sharing};
+use super::cluster::{Projecting, Sharing};
 use super::completions::Offering;
 use super::exec::Program;
 use super::flint::Sweeping;
 use super::new::Starting;
-use super::remote::{Serving, Tolerance};
+use super::remote::{Serving, checkpoints, protection};
 use super::schema::Schema;
 use crate::{
-    Amount, Cluster, Communicator, DeviceRequest, Equation, Given, Interval, Method, Options, Output, Outputs,
-    Precision, Problem, Record, Stage, method_named, precision_named,
+    Amount, Communicator, DeviceRequest, Devices, Equation, Given, Interval, Method, Options, Output, Outputs,
+    Precision, Problem, Record, Safeguards, Stage, method_named, precision_named,
 };
 
 /// Runs physiological models on CPU vectors and GPUs, with the same bits on every device.
@@ -181,7 +181,7 @@ pub struct Execution {
     #[arg(long, value_name = "FILE")]
     summary: Option<PathBuf>,
     #[command(flatten)]
-    tolerance: Tolerance,
+    tolerance: Safeguards,
 }
 
 #[derive(Args)]
@@ -249,11 +249,10 @@ impl Input {
 impl Execution {
     pub fn device(&self, ranks: &Communicator, launcher: &Launcher) -> Result<DeviceRequest, Problem> {
         Ok(DeviceRequest {
-            choice: self.device.0[0],
             threads: self.threads,
-            protection: self.tolerance.protection(launcher)?,
-            checkpoints: self.tolerance.checkpoints()?,
-            cluster: Cluster { ranks: ranks.clone(), more_devices: self.device.0[1..].to_vec(), ..Cluster::default() },
+            protection: protection(&self.tolerance, launcher)?,
+            checkpoints: checkpoints(&self.tolerance)?,
+            ..self.device.request(ranks.clone())
         })
     }
 

@@ -2,42 +2,17 @@
 
 use std::num::{NonZeroU32, NonZeroU64, NonZeroUsize};
 use std::path::PathBuf;
-use std::str::FromStr;
 use std::time::Duration;
 
 use clap::Args;
 
 use super::DONE;
 use super::arguments::{Input, thread_count};
+use crate::ranks::MOST_DEVICES;
 use crate::{
-    Cluster, Communicator, DeviceChoice, DeviceRequest, Error, ExchangeMethod, ImaginedCluster, Job, Network, Problem,
+    Cluster, Communicator, DeviceChoice, DeviceRequest, Error, ExchangeMethod, ImaginedCluster, Job, Network,
     Projection, Purpose,
 };
-
-/// Each is a thread, with a channel to every other.
-const MOST_DEVICES: usize = 256;
-
-/// One device, or one for each of several ranks. After a GPU, a number alone names another.
-#[derive(Clone)]
-pub struct Devices(pub Vec<DeviceChoice>);
-
-impl FromStr for Devices {
-    type Err = Problem;
-
-    fn from_str(list: &str) -> Result<Self, Problem> {
-        let mut devices = Vec::new();
-        for name in list.split(',').map(str::trim) {
-            devices.push(match (devices.last(), name.parse()) {
-                (Some(DeviceChoice::Gpu(_)), Ok(number)) => DeviceChoice::Gpu(number),
-                _ => name.parse()?,
-            });
-        }
-        if devices.len() > MOST_DEVICES {
-            return Err(Problem::new(format!("one process drives at most {MOST_DEVICES} devices")));
-        }
-        Ok(Self(devices))
-    }
-}
 
 #[derive(Args)]
 #[command(next_help_heading = "Several ranks")]

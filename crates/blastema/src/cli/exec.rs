@@ -5,9 +5,9 @@ use std::ffi::OsString;
 use blastema_virtual::Mode;
 use clap::{Args, CommandFactory, ValueEnum, error::ErrorKind};
 
-use super::remote::{Servers, Tolerance, servers};
+use super::remote::protection;
 use super::{Launcher, WRONG_CALL, answer};
-use crate::Problem;
+use crate::{Problem, Safeguards, Servers};
 
 #[derive(Args)]
 #[command(mut_arg("checkpoint", |option| option.hide(true)), mut_arg("resume", |option| option.hide(true)))]
@@ -21,7 +21,7 @@ pub struct Program {
     #[arg(short, long)]
     verbose: bool,
     #[command(flatten)]
-    tolerance: Tolerance,
+    tolerance: Safeguards,
     /// The program and its arguments
     #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true, help_heading = None)]
     command: Vec<OsString>,
@@ -43,7 +43,7 @@ enum ModeName {
 
 fn from_environment(variable: &str) -> Result<Option<Servers>, Problem> {
     let list = std::env::var(variable).ok().filter(|list| !list.trim().is_empty());
-    let parsed = list.map(|list| servers(&list)).transpose();
+    let parsed = list.map(|list| list.parse::<Servers>()).transpose();
     parsed.map_err(|problem| Problem::new(format!("{variable}: {}", problem.message)))
 }
 
@@ -62,7 +62,7 @@ impl Program {
             tolerance.spare_servers = from_environment("DSCUDA_SERVER_SPARE")?;
         }
         tolerance.spares.get_or_insert(0);
-        let protection = tolerance.protection(launcher)?.expect("a number of spares asks for workers");
+        let protection = protection(&tolerance, launcher)?.expect("a number of spares asks for workers");
         let mode = match mode {
             ModeName::Strict => Mode::Strict,
             ModeName::Outputs => Mode::Outputs,

@@ -9,115 +9,43 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use blastema_remote::{DEFAULT_PORT, Log, Server, ServerCredentials, ServerOptions, WorkerCommand, credentials};
-use blastema_virtual::{Endpoint, MAX_REDUNDANCY};
 use clap::{Args, value_parser};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::flag;
 
 use super::Launcher;
 use super::arguments::thread_count;
-use super::console::say;
-use crate::{Checkpoints, DeviceChoice, Problem, Protection, TestFault, credentials_folder};
-
-#[derive(Args)]
-#[command(next_help_heading = "Fault tolerance")]
-pub struct Tolerance {
-    /// Compute on N workers, 1 to 4, and compare their results
-    #[arg(long, value_name = "N", value_parser = value_parser!(u8).range(1..=MAX_REDUNDANCY as i64))]
-    redundancy: Option<u8>,
-    /// Keep at least N spare workers ready to take over
-    #[arg(long, value_name = "N", value_parser = value_parser!(u8).range(..=64))]
-    pub spares: Option<u8>,
-    /// Where the workers run, such as "node1:0,node2:0" or "local/gpu,local/cpu" [default: child processes]
-    #[arg(long, value_name = "LIST", value_parser = servers)]
-    pub servers: Option<Servers>,
-    /// Where spares run, such as "node3 local/cpu"
-    #[arg(long, value_name = "LIST", value_parser = servers)]
-    pub spare_servers: Option<Servers>,
-    /// When no spare is left, look for a server on the local network
-    #[arg(long)]
-    discover: bool,
-    /// When no spare is left, go on with fewer workers instead of stopping
-    #[arg(long)]
-    allow_degraded: bool,
-    /// The folder that `blastema credentials` made
-    #[arg(long, value_name = "DIR")]
-    credentials: Option<PathBuf>,
-    /// A folder for checkpoints that outlast the process; Ctrl-C then saves one before it ends the run
-    #[arg(long, value_name = "DIR")]
-    pub checkpoint: Option<PathBuf>,
-    /// Continue from the folder's last checkpoint, or start afresh if it has none yet
-    #[arg(long, requires = "checkpoint")]
-    resume: bool,
-    /// Steps between checkpoints: in the folder if there is one, else in memory [default: by their measured cost]
-    #[arg(long, value_name = "STEPS")]
-    checkpoint_every: Option<NonZeroU64>,
-    /// Cause a fault on one worker: flip, stuck, kill or stall; repeat for more. It may change in any release
-    #[arg(long, value_name = "KIND@STEP")]
-    inject: Vec<TestFault>,
-}
-
-#[derive(Clone)]
-pub struct Servers(Vec<Vec<Endpoint>>);
-
-pub fn servers(list: &str) -> Result<Servers, Problem> {
-    let groups = Endpoint::parse_groups(list).map_err(Problem::new)?;
-    groups.iter().flatten().flat_map(|endpoint| &endpoint.device).try_for_each(|name| device(name).map(drop))?;
-    Ok(Servers(groups))
-}
+use super::console::{report, say};
+use crate::{Checkpoints, DeviceChoice, Problem, Protection, Safeguards, credentials_folder};
 
 fn device(name: &str) -> Result<String, Problem> {
     name.parse::<DeviceChoice>().map(|_| name.to_owned())
 }
 
-impl Tolerance {
-    /// With a folder, the first Ctrl-C or SIGTERM asks for a checkpoint, and a second Ctrl-C ends the run at once.
-    pub fn checkpoints(&self) -> Result<Option<Checkpoints>, Problem> {
-        let Some(folder) = self.checkpoint.clone() else { return Ok(None) };
-        let (interrupted, asked_once) = (Arc::default(), Arc::default());
-        flag::register_conditional_default(SIGINT, Arc::clone(&asked_once))
-            .and_then(|_| flag::register(SIGINT, asked_once))
-            .and_then(|_| flag::register(SIGINT, Arc::clone(&interrupted)))
-            .and_then(|_| flag::register(SIGTERM, Arc::clone(&interrupted)))
-            .map_err(|error| Problem::new(format!("cannot catch signals: {error}")))?;
-        Ok(Some(Checkpoints { folder, every: self.checkpoint_every, resume: self.resume, interrupted }))
-    }
-
-    /// `None` for a run in this process.
-    pub fn protection(&self, launcher: &Launcher) -> Result<Option<Protection>, Problem> {
-        let has_counts = self.redundancy.is_some() || self.spares.is_some();
-        let has_places = self.servers.is_some() || self.spare_servers.is_some() || self.discover;
-        if !has_counts && !has_places && self.inject.is_empty() {
-            if self.checkpoint.is_none() && self.checkpoint_every.is_some() {
-                say(
-                    "warning: without --checkpoint, --redundancy, --spares or --servers, nothing is saved for recovery",
-                );
-            }
-            if self.allow_degraded {
-                say("warning: without --redundancy, --spares or --servers, --allow-degraded has no effect");
-            }
-            return Ok(None);
-        }
-        let groups = |list: &Option<Servers>| list.clone().map_or(vec![], |servers| servers.0);
-        Ok(Some(Protection {
-            redundancy: self.redundancy.and_then(|count| NonZeroUsize::new(count.into())),
-            spares: self.spares.unwrap_or(0).into(),
-            servers: groups(&self.servers),
-            spare_servers: groups(&self.spare_servers).concat(),
-            discover: self.discover,
-            credentials: self.credentials.clone(),
-            checkpoint_every: self.checkpoint_every.filter(|_| self.checkpoint.is_none()),
-            allow_degraded: self.allow_degraded,
-            faults: self.inject.clone(),
-            worker: worker_command(launcher),
-            log: log(),
-        }))
-    }
+/// With a folder, the first Ctrl-C or SIGTERM asks for a checkpoint, and a second Ctrl-C ends the run at once.
+pub fn checkpoints(safeguards: &Safeguards) -> Result<Option<Checkpoints>, Problem> {
+    let Some(checkpoints) = safeguards.checkpoints(Arc::default()) else { return Ok(None) };
+    let asked_once = Arc::default();
+    flag::register_conditional_default(SIGINT, Arc::clone(&asked_once))
+        .and_then(|_| flag::register(SIGINT, asked_once))
+        .and_then(|_| flag::register(SIGINT, Arc::clone(&checkpoints.interrupted)))
+        .and_then(|_| flag::register(SIGTERM, Arc::clone(&checkpoints.interrupted)))
+        .map_err(|error| Problem::new(format!("cannot catch signals: {error}")))?;
+    Ok(Some(checkpoints))
 }
 
-fn worker_command(launcher: &Launcher) -> WorkerCommand {
-    let arguments = launcher.arguments.iter().cloned().chain(["worker".into()]).collect();
-    WorkerCommand { program: launcher.program.clone(), arguments }
+/// `None` for a run in this process.
+pub fn protection(safeguards: &Safeguards, launcher: &Launcher) -> Result<Option<Protection>, Problem> {
+    report("warning", &safeguards.check()?);
+    Ok(safeguards.protection(launcher.worker(), log()))
+}
+
+impl Launcher {
+    /// How to start a worker, for a [`Protection`].
+    pub fn worker(&self) -> WorkerCommand {
+        let arguments = self.arguments.iter().cloned().chain(["worker".into()]).collect();
+        WorkerCommand { program: self.program.clone(), arguments }
+    }
 }
 
 fn log() -> Log {
@@ -183,7 +111,7 @@ impl Serving {
             idle_limit: Duration::from_secs(self.idle_timeout.into()),
             allow_injection: self.allow_injection,
             announce: self.announce,
-            ..ServerOptions::new(credentials, worker_command(launcher), log())
+            ..ServerOptions::new(credentials, launcher.worker(), log())
         };
         let cannot_listen = |error| Problem::new(format!("cannot serve at {}: {error}", self.listen));
         let server = Server::bind(options).map_err(cannot_listen)?;

@@ -23,6 +23,8 @@ pub struct Cell<'m> {
     pub states: usize,
     pub unknowns: usize,
     pub events: Vec<CellEvent<'m>>,
+    /// Where each of the model's columns is from.
+    pub origins: Vec<Origin>,
     source: &'m Model,
     cells: u64,
     /// The first variable of each class.
@@ -30,6 +32,25 @@ pub struct Cell<'m> {
     /// Variables that stand for parts of expressions. They follow the model's own.
     added: Vec<Variable>,
     columns: Vec<Vec<f64>>,
+}
+
+/// One instance's entries in a column, over all cells.
+#[derive(Clone, Copy)]
+pub struct Origin {
+    class: ClassId,
+    column: ColumnId,
+    instance: usize,
+    per_cell: usize,
+}
+
+impl Origin {
+    pub fn entries(self, model: &Model) -> impl Iterator<Item = f64> {
+        model.class(self.class).columns[self.column.index()][self.instance..].iter().step_by(self.per_cell).copied()
+    }
+
+    pub fn is_open(self, model: &Model) -> bool {
+        model.class(self.class).open_columns.contains(&self.column)
+    }
 }
 
 /// An event with a variable for each of its expressions.
@@ -71,6 +92,7 @@ impl<'m> Cell<'m> {
             states: 0,
             unknowns: 0,
             events: vec![],
+            origins: vec![],
             source,
             cells,
             offsets,
@@ -153,12 +175,16 @@ impl<'m> Cell<'m> {
                 Expr::Held => f64::NAN.into(),
                 Expr::Link(link) => self.reduce(*link, site),
                 Expr::Column(column) => {
-                    let entries = class.columns[column.index()][site.instance as usize..].iter();
-                    let entries: Vec<f64> = entries.step_by(per_cell as usize).copied().collect();
+                    let (instance, per_cell) = (site.instance as usize, per_cell as usize);
+                    let origin = Origin { class: site.class, column: *column, instance, per_cell };
+                    let entries: Vec<f64> = origin.entries(self.source).collect();
                     let mut value = Expr::Number(entries[0]);
-                    if entries.iter().any(|entry| entry.to_bits() != entries[0].to_bits()) {
+                    if origin.is_open(self.source)
+                        || entries.iter().any(|entry| entry.to_bits() != entries[0].to_bits())
+                    {
                         value = Expr::Column(ColumnId(self.columns.len() as u32));
                         self.columns.push(entries);
+                        self.origins.push(origin);
                     }
                     self.add(Role::Constant, value, site).into()
                 }

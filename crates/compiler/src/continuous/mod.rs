@@ -116,6 +116,8 @@ pub struct System {
     /// Columns with an entry for each cell.
     pub data: Vec<Vec<f64>>,
     pub non_finite: NonFinite,
+    /// For each of `data`.
+    origins: Vec<flatten::Origin>,
     graph: Graph,
     inputs: Inputs,
     /// Each invariant's position, by the node that it stands in for.
@@ -144,8 +146,9 @@ impl System {
     pub fn new(model: &Model, cells: u64, probes: &[Probe], gauges: &[Gauge]) -> Result<Self, Problems> {
         let mut cell = Cell::of(model, cells)?;
         let data = std::mem::take(&mut cell.model.classes[0].columns);
+        let origins = std::mem::take(&mut cell.origins);
         let mut equations = Equations::as_written(&cell.model)?;
-        let mut system = Self { states: cell.states, data, non_finite: model.non_finite, ..Self::default() };
+        let mut system = Self { states: cell.states, data, origins, non_finite: model.non_finite, ..Self::default() };
         system.collect(&cell, &mut equations, probes, gauges)?;
         switches::hold(&mut system, &mut equations.classes[0].graph);
         system.through(&mut equations, |all| singularities::repair(&mut all.classes[0], &cell.model.classes[0]));
@@ -155,6 +158,14 @@ impl System {
         system.graph = std::mem::take(&mut equations.classes[0].graph);
         system.graph.verify().map_err(internal_error)?;
         Ok(system)
+    }
+
+    /// Takes the present numbers in the [open columns](blastema_model::Class::open_columns) of its model.
+    pub fn refill(&mut self, model: &Model) {
+        for (data, origin) in self.data.iter_mut().zip(&self.origins).filter(|(_, origin)| origin.is_open(model)) {
+            data.clear();
+            data.extend(origin.entries(model));
+        }
     }
 
     pub fn unknowns(&self) -> usize {

@@ -109,7 +109,8 @@ fn case(seed: u64, count: usize, mut input: impl FnMut(&mut Rng) -> f64) -> Case
     Case { request: request(Method::Euler, 1.0, probes(&model, &states)), model, expressions, inputs }
 }
 
-const ONE_STEP: Schedule = Schedule { steps: 1, first_row: 1, row_every: Some(1), survive_failures: true };
+const ONE_STEP: Schedule =
+    Schedule { steps: 1, first_row: 1, row_every: Some(1), listed_rows: None, survive_failures: true };
 
 #[test]
 fn optimised_and_unoptimised_values_are_within_their_error_bounds() {

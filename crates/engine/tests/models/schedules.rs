@@ -57,7 +57,7 @@ fn independent_cells_step_inside_one_launch() {
 fn rows_fall_on_their_grid_across_many_batches() {
     let (model, x) = clocks(2);
     let plan = compile(&model, &request(Method::Euler, 0.5, probes(&model, &[x]))).unwrap();
-    let schedule = Schedule { steps: 30_001, first_row: 5, row_every: Some(3), survive_failures: false };
+    let schedule = Schedule { steps: 30_001, first_row: 5, row_every: Some(3), ..Schedule::default() };
     let (trace, _) = run_on(&mut Interpreter::new(), &plan, &schedule);
     let times: Vec<f64> = (5..=30_001).step_by(3).map(|step| f64::from(step) / 2.0).collect();
     assert_eq!(trace.times, times);
