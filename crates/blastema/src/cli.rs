@@ -116,6 +116,9 @@ fn execute(command: Command, launcher: &Launcher) -> Result<u8, Error> {
         Command::Plot(plot) => {
             slips::before_plot(&plot.result)?;
             report("warning", &plot.draw()?);
+            if plot.output.is_none() {
+                say(format_args!("wrote {}", plot.path().display()));
+            }
             Ok(DONE)
         }
         Command::Convert { input, output, no_units } => {
