@@ -3,6 +3,7 @@
 //! [`open`] reads any of them. Traces are written through a [`RowWriter`], or chunk by chunk into a [`Store`], and
 //! measures as a [`Table`]. Nothing here knows of models, or of where a file should lie until it is complete.
 
+mod contained;
 mod csv;
 mod format;
 mod layout;

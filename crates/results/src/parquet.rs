@@ -14,6 +14,7 @@ use parquet::file::reader::{FileReader, SerializedFileReader};
 use parquet::file::writer::{SerializedColumnWriter, SerializedFileWriter};
 use parquet::schema::types::{ColumnDescriptor, Type};
 
+use crate::contained::contained;
 use crate::layout::distinct;
 use crate::notes::Notes;
 use crate::{Column, Heading, Table};
@@ -154,6 +155,10 @@ pub(crate) fn write_table(output: Box<dyn Write + Send>, table: &Table) -> io::R
 
 /// Reads columns of numbers and of text, whatever wrote them.
 pub(crate) fn read(file: File) -> std::result::Result<(Vec<Column>, Option<Notes>), String> {
+    contained(|| read_columns(file)).unwrap_or_else(|| Err("cannot read it as Parquet: it is damaged".into()))
+}
+
+fn read_columns(file: File) -> std::result::Result<(Vec<Column>, Option<Notes>), String> {
     let explain = |error| match error {
         ParquetError::General(cause) | ParquetError::NYI(cause) | ParquetError::EOF(cause) => {
             format!("cannot read it as Parquet: {cause}")

@@ -261,3 +261,16 @@ fn damaged_and_foreign_results_are_refused() {
     folder.write("a.csv", "time,cell.V\n0,1\n");
     assert_eq!(folder.call("convert a.csv").header(), "time,cell.V");
 }
+
+#[test]
+fn a_parquet_page_that_lacks_its_dictionary_is_refused() {
+    let folder = Folder::new();
+    folder.write("a.csv", "time,x\n0,1\n");
+    folder.call("convert a.csv a.parquet").exits(0);
+    let mut bytes = std::fs::read(folder.path("a.parquet")).unwrap();
+    // In the first page's header: one value, in the plain encoding.
+    let header = bytes.windows(4).position(|field| field == [0x15, 2, 0x15, 0]).unwrap();
+    bytes[header + 3] = 16;
+    folder.write("a.parquet", bytes);
+    folder.call("convert a.parquet").exits(1).says("cannot read it as Parquet: it is damaged");
+}
