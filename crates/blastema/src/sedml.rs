@@ -25,6 +25,7 @@ pub struct Simulations {
 /// What `--summary` writes.
 #[derive(Debug, Serialize)]
 pub struct SimulationsSummary {
+    /// The version of this layout.
     pub format: u32,
     /// In the order in which they ran.
     pub runs: Vec<Summary>,
@@ -47,6 +48,7 @@ impl Simulations {
         Ok(Some(Self { description, options }))
     }
 
+    /// What was tolerated in the files.
     pub fn warnings(&self) -> &Problems {
         &self.description.warnings
     }

@@ -30,24 +30,33 @@ impl<'a> Draft<'a> {
         for (equation, subject, region) in &targets {
             for part in subject.parts() {
                 let (slot, conversions) = self.restated(part.slot);
-                let mut current = self.variable(slot).at_start().clone();
-                // There is no earlier value at the start.
-                current.edit(&mut |expr| {
-                    if *expr == Expr::Held {
-                        *expr = f64::NAN.into();
-                    }
+                let own = defaults.entry(slot).or_insert_with(|| {
+                    // There is no earlier value at the start.
+                    let start = self.variable_mut(slot).at_start_mut();
+                    start.edit(&mut |expr| {
+                        if *expr == Expr::Held {
+                            *expr = f64::NAN.into();
+                        }
+                    });
+                    start.clone()
                 });
-                let default = defaults.entry(slot).or_insert_with(|| current.clone()).clone();
+                let default = own.clone();
                 let default = conversions.iter().rev().fold(default, |value, (how, by)| how.of([value, by.clone()]));
                 let scope = Scope { part: &part, unit: Some(&subject.unit), default: Some(&default), in_time: false };
                 let Some(value) = self.lower(&equation.formula, scope) else { break };
                 let undo = |value, (how, by): (_, Expr)| if how == Operator::Divide { value * by } else { value / by };
-                let mut value = conversions.into_iter().fold(value, undo);
-                if let Some(condition) = region.and_then(|region| self.condition(region, slot)) {
-                    let Some(holds) = self.lower(&condition, Scope { unit: None, ..scope }) else { break };
-                    value = first_choice(holds, value, current.clone());
-                }
-                let value = self.within(&part, value, current);
+                let value = conversions.into_iter().fold(value, undo);
+                let condition = region.and_then(|region| self.condition(region, slot));
+                let holds = condition.map(|condition| self.lower(&condition, Scope { unit: None, ..scope }));
+                // It grows with each region and each instance that is set, so it is not copied without need.
+                let current = std::mem::replace(self.variable_mut(slot).at_start_mut(), f64::NAN.into());
+                let value = match holds.flatten() {
+                    Some(holds) if part.places.len() as u64 == self.classes[slot.0.index()].instances => {
+                        first_choice(holds, value, current)
+                    }
+                    Some(holds) => self.within(&part, first_choice(holds, value, current.clone()), current),
+                    None => self.within(&part, value, current),
+                };
                 let variable = self.variable_mut(slot);
                 variable.location = equation.formula.origin.location.clone().or(variable.location.take());
                 if variable.role == Role::State {

@@ -1,4 +1,4 @@
-//! Readers for model files.
+//! Readers for model files, and the reading of [files](file), [XML](xml) and [tables](table) that other crates share.
 //!
 //! [`load`] tells the format from a file's content, never from its extension. Every reader reports all the problems
 //! that it can find in one pass, and refuses by name what it does not support.

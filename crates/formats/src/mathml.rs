@@ -13,7 +13,6 @@ use blastema_diagnostics::Problem;
 use blastema_model::{Expr, Operator};
 
 use crate::xml::{self, Node};
-pub use number::parse_real;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Dialect {

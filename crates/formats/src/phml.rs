@@ -34,7 +34,7 @@ use blastema_diagnostics::{Problem, Problems};
 use blastema_model::{Clock, Model, NonFinite, Role, passes};
 
 use crate::archive::Archive;
-use crate::xml::{self, XmlFile};
+use crate::xml::{self, XmlFile, items};
 use crate::{Loaded, in_reading_order};
 use arrays::Expansion;
 pub use catalogue::{Catalogue, CatalogueEntry};
@@ -81,6 +81,9 @@ fn read<'a>(file: &'a XmlFile, root: Node, sources: Sources<'a>) -> Result<Loade
             false => quantities::Contents::default(),
         })
         .collect();
+    if report.expansion.is_over() {
+        return Err(in_reading_order(std::mem::take(&mut report.problems)));
+    }
     let changes = contents.iter().flat_map(|own| &own.variables).any(|variable| variable.role != Role::Constant);
     if !changes && report.problems.is_empty() {
         let problem = file.problem(root, "nothing to simulate: the model has no state and no variable parameter");
@@ -168,7 +171,7 @@ impl<'a> Report<'a> {
     /// The number that an element holds. An empty element is a placeholder, and no problem.
     fn number(&mut self, node: Node) -> Option<f64> {
         let text = Some(xml::text(node)).filter(|text| !text.is_empty())?;
-        let number = crate::mathml::parse_real(&text);
+        let number = xml::parse_real(&text);
         if number.is_none() {
             self.error(node, format!("`<{}>` holds a number, not `{text}`", xml::tag(node)));
         }
@@ -188,9 +191,4 @@ fn is_placeholder(node: Node) -> bool {
 /// The element at the end of a path of first children with these names.
 fn find<'a>(node: Node<'a>, path: &[&str]) -> Option<Node<'a>> {
     path.iter().try_fold(node, |node, name| xml::child(node, name))
-}
-
-/// The `item`s of every `set` in `node`.
-fn items<'a>(node: Node<'a>, set: &'static str, item: &'static str) -> impl Iterator<Item = Node<'a>> {
-    xml::children(node, set).flat_map(move |set| xml::children(set, item))
 }

@@ -1,6 +1,6 @@
 //! SBML Levels 2 and 3 with the `comp` package, read into one class with one instance.
 //!
-//! 1. [`document`] turns each file of the [`library`] into plain data.
+//! 1. [`reader`] turns each file of the [`library`] into a [`document`] of plain data.
 //! 2. [`hierarchy`] copies submodels, and applies deletions and replacements.
 //! 3. [`roles`] decides what determines each quantity, and [`symbols`] gives it variables.
 //! 4. [`assemble`] writes their equations and the events, with the mathematics that [`lower`] translates.
@@ -13,6 +13,7 @@ mod library;
 mod lower;
 mod math;
 mod packages;
+mod reader;
 mod roles;
 mod substitute;
 mod symbols;

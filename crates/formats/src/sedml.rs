@@ -249,9 +249,7 @@ impl<'a> Reader<'a, '_> {
     }
 
     fn number(&mut self, node: Node, name: &str) -> Option<f64> {
-        let text = self.problems.note(self.file.required(node, name))?;
-        crate::mathml::parse_real(text)
-            .or_else(|| self.fail(node, format!("`{name}` is `{text}`, not a finite number")))
+        self.problems.note(self.file.number(node, name))
     }
 
     /// `numberOfSteps`, which before Version 4 was called `numberOfPoints` and meant the same.

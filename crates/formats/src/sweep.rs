@@ -12,7 +12,7 @@ use blastema_model::{ColumnId, Expr, Method};
 pub use parameters::Parameter;
 
 use crate::mathml::{self, Context, Dialect};
-use crate::xml::{self, Node, XmlFile};
+use crate::xml::{self, Node, XmlFile, items};
 
 const METHODS: [(&str, Method); 4] = [
     ("KISAO:0000030", Method::Euler),
@@ -80,7 +80,7 @@ pub fn read(phsp: &Path, sedml: &Path, draw: &mut dyn FnMut() -> f64) -> Result<
 
     let reader = Reader { phsp: &phsp, sedml: &sedml, sweep_root, task_root };
     let mut tasks = Vec::new();
-    for (number, node) in (1..).zip(listed(task_root, "listOfTasks", "task")) {
+    for (number, node) in (1..).zip(items(task_root, "listOfTasks", "task")) {
         tasks.extend(problems.note(reader.task(number, node, draw, &mut warnings)).flatten());
     }
     if tasks.is_empty() && problems.is_empty() {
@@ -91,18 +91,9 @@ pub fn read(phsp: &Path, sedml: &Path, draw: &mut dyn FnMut() -> f64) -> Result<
     problems.tidied().or((tasks, warnings.tidied()))
 }
 
-fn listed<'a>(node: Node<'a, 'a>, list: &'a str, item: &'a str) -> impl Iterator<Item = Node<'a, 'a>> {
-    xml::children(node, list).flat_map(move |list| xml::children(list, item))
-}
-
 /// An attribute in any namespace.
 fn extension<'a>(node: Node<'a, '_>, name: &str) -> Option<&'a str> {
     node.attributes().find(|it| it.name() == name).map(|it| it.value().trim()).filter(|value| !value.is_empty())
-}
-
-fn number(file: &XmlFile, node: Node, attribute: &str) -> Result<f64, Problem> {
-    let text = file.required(node, attribute)?;
-    mathml::parse_real(text).ok_or_else(|| file.problem(node, format!("`{attribute}` is a number, not `{text}`")))
 }
 
 fn count(file: &XmlFile, node: Node, attribute: &str, text: &str) -> Result<u64, Problem> {
@@ -142,10 +133,10 @@ impl<'a> Reader<'a> {
             problems.note(parameters::read(self.phsp, sweep, draw)).ok_or_else(|| problems.clone())?;
 
         let mut scope = Scope { file: self.phsp, parameters: &parameters, problems };
-        let targets = listed(sweep, "target-set", "target").filter_map(|node| scope.target(node)).collect();
-        let generators = listed(self.task_root, "listOfDataGenerators", "dataGenerator");
+        let targets = items(sweep, "target-set", "target").filter_map(|node| scope.target(node)).collect();
+        let generators = items(self.task_root, "listOfDataGenerators", "dataGenerator");
         let columns = generators.filter_map(|generator| {
-            let [variable] = listed(generator, "listOfVariables", "variable").collect::<Vec<_>>()[..] else {
+            let [variable] = items(generator, "listOfVariables", "variable").collect::<Vec<_>>()[..] else {
                 return None;
             };
             let is_own = xml::attribute(variable, "taskReference") == xml::attribute(task, "id");
@@ -158,7 +149,7 @@ impl<'a> Reader<'a> {
 
     fn referred(&self, task: Node, attribute: &str, list: &'a str, item: &'a str) -> Result<Node<'a, 'a>, Problem> {
         let id = self.sedml.required(task, attribute)?;
-        let found = listed(self.task_root, list, item).find(|&node| xml::attribute(node, "id") == Some(id));
+        let found = items(self.task_root, list, item).find(|&node| xml::attribute(node, "id") == Some(id));
         found.ok_or_else(|| self.sedml.problem(task, format!("there is no `<{item}>` with the id `{id}`")))
     }
 
@@ -175,7 +166,7 @@ impl<'a> Reader<'a> {
         let ids = |node| {
             let id =
                 |target| Some((xml::attribute(target, "module-id")?, xml::attribute(target, "physical-quantity-id")?));
-            listed(node, "target-set", "target").map(id).collect::<Option<Vec<_>>>().filter(|ids| !ids.is_empty())
+            items(node, "target-set", "target").map(id).collect::<Option<Vec<_>>>().filter(|ids| !ids.is_empty())
         };
         let alike =
             xml::children(self.sweep_root, "model").filter(|&other| ids(other).is_some() && ids(other) == ids(sweep));
@@ -198,10 +189,10 @@ impl<'a> Reader<'a> {
                 .problem(algorithm, format!("a sweep cannot use `{id}`"))
                 .help(format!("it knows {known}")));
         };
-        let length = number(file, node, "outputEndTime")?;
+        let length = file.number(node, "outputEndTime")?;
         let step = length / count(file, node, "numberOfPoints", file.required(node, "numberOfPoints")?)? as f64;
         let start =
-            xml::attribute(node, "outputStartTime").map_or(Ok(0.0), |_| number(file, node, "outputStartTime"))?;
+            xml::attribute(node, "outputStartTime").map_or(Ok(0.0), |_| file.number(node, "outputStartTime"))?;
         let granularity =
             extension(node, "granularity").map_or(Ok(1), |text| count(file, node, "granularity", text))?;
         let data =

@@ -5,14 +5,14 @@
 
 mod layout;
 mod notation;
+mod numbers;
 
 use std::path::Path;
 
-use blastema_diagnostics::{Location, Problem, Problems};
+use blastema_diagnostics::{Location, Problem};
 pub use notation::Notation;
-
-/// A table with more faulty cells than this has one cause for them.
-const MOST_PROBLEMS: usize = 10;
+pub use numbers::Numbers;
+pub(crate) use numbers::Parsed;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Heading {
@@ -37,16 +37,6 @@ pub struct Row {
     pub line: u32,
     /// Trimmed; one for each heading.
     pub cells: Vec<String>,
-}
-
-#[derive(Debug)]
-pub struct Numbers {
-    /// At least one.
-    pub headings: Vec<Heading>,
-    /// Row by row.
-    pub values: Vec<f64>,
-    /// The line of each row; empty for a binary file.
-    pub lines: Vec<u32>,
 }
 
 /// A text file that is no table, such as a list of names, in any of a table's encodings and with LF for line ends.
@@ -74,44 +64,22 @@ impl Text {
     }
 }
 
-/// ISD or text, told by the content.
-pub(crate) enum Parsed {
-    Isd(Numbers),
-    Text(Text),
-}
-
-impl Parsed {
-    pub fn of(path: &Path, bytes: &[u8]) -> Result<Self, Problem> {
-        if !crate::isd::recognises(bytes) {
-            return Text::parse(path, bytes).map(Self::Text);
-        }
-        crate::isd::parse(bytes).map(Self::Isd).map_err(|cause| Problem::new(cause).at(Location::whole_file(path)))
+impl Heading {
+    /// Splits `name (unit)` and `name [unit]`, but not `v[2]` or `[S]`.
+    fn parse(title: &str) -> Self {
+        let split = |open: char, close: char| {
+            let (name, unit) = title.strip_suffix(close)?.split_once(open)?;
+            let is_index = !name.ends_with(char::is_whitespace) && unit.bytes().all(|byte| byte.is_ascii_digit());
+            let is_name = name.ends_with([':', '.']) || name.trim().is_empty();
+            (!is_index && !is_name).then(|| Self { name: name.trim().into(), unit: unit.trim().into() })
+        };
+        split('(', ')').or_else(|| split('[', ']')).unwrap_or_else(|| Self { name: title.into(), unit: String::new() })
     }
 
-    pub fn headings(&self) -> &[Heading] {
-        match self {
-            Self::Isd(numbers) => &numbers.headings,
-            Self::Text(text) => &text.headings,
-        }
-    }
-
-    /// A table of only these columns. The others may hold anything.
-    pub fn numbers(&self, columns: &[usize]) -> Result<Numbers, Problems> {
-        let headings = columns.iter().map(|&column| self.headings()[column].clone()).collect();
-        let (mut values, mut lines, mut problems) = (Vec::new(), Vec::new(), Problems::default());
-        match self {
-            Self::Isd(all) => values.extend(all.rows().flat_map(|row| columns.iter().map(|&column| row[column]))),
-            Self::Text(text) => {
-                for row in &text.rows {
-                    values.extend(columns.iter().filter_map(|&column| problems.note(text.number(row, column))));
-                    lines.push(row.line);
-                    if problems.0.len() >= MOST_PROBLEMS {
-                        break;
-                    }
-                }
-            }
-        }
-        problems.tidied().or(Numbers { headings, values, lines })
+    /// Whether `name` is this one's in any case, with or without the unit.
+    fn answers_to(&self, name: &str) -> bool {
+        let other = Self::parse(name);
+        self.name.to_lowercase() == other.name.to_lowercase() && (other.unit.is_empty() || other.unit == self.unit)
     }
 }
 
@@ -134,74 +102,5 @@ pub fn find_column(headings: &[Heading], name: &str) -> Result<usize, Problem> {
             Err(Problem::new(format!("the table has no column `{name}`")).help(listed).suggest(name, names))
         }
         _ => Err(Problem::new(format!("the table has several columns named `{name}`"))),
-    }
-}
-
-impl Numbers {
-    pub fn read(path: &Path) -> Result<Self, Problems> {
-        Self::parse(path, &crate::file::read_bytes(path)?)
-    }
-
-    /// ISD or text, told by the content.
-    pub fn parse(path: &Path, bytes: &[u8]) -> Result<Self, Problems> {
-        match Parsed::of(path, bytes)? {
-            Parsed::Isd(numbers) => Ok(numbers),
-            text => text.numbers(&(0..text.headings().len()).collect::<Vec<_>>()),
-        }
-    }
-
-    pub fn rows(&self) -> impl Iterator<Item = &[f64]> {
-        self.values.chunks_exact(self.headings.len())
-    }
-
-    pub fn column(&self, column: usize) -> Vec<f64> {
-        self.rows().map(|row| row[column]).collect()
-    }
-
-    /// The times, which must be finite and never fall. `path` is for messages.
-    pub fn times(&self, path: &Path) -> Result<Vec<f64>, Problem> {
-        let times = self.finite_column(path, time_column(&self.headings))?;
-        match times.windows(2).position(|pair| pair[1] < pair[0]) {
-            Some(row) => {
-                let message = format!("the time falls from {} to {}", times[row], times[row + 1]);
-                Err(self.problem(path, row + 1, message).help("sort the rows by time, and put that column first"))
-            }
-            None if times.is_empty() => Err(Problem::new("the table has no rows").at(Location::whole_file(path))),
-            None => Ok(times),
-        }
-    }
-
-    pub fn finite_column(&self, path: &Path, column: usize) -> Result<Vec<f64>, Problem> {
-        let values = self.column(column);
-        match values.iter().position(|value| !value.is_finite()) {
-            Some(row) => Err(self.problem(path, row, format!("`{}` is {}", self.headings[column].name, values[row]))),
-            None => Ok(values),
-        }
-    }
-
-    fn problem(&self, path: &Path, row: usize, message: String) -> Problem {
-        match self.lines.get(row) {
-            Some(&line) => Problem::new(message).at(Location { file: path.into(), line }),
-            None => Problem::new(format!("row {}: {message}", row + 1)).at(Location::whole_file(path)),
-        }
-    }
-}
-
-impl Heading {
-    /// Splits `name (unit)` and `name [unit]`, but not `v[2]` or `[S]`.
-    fn parse(title: &str) -> Self {
-        let split = |open: char, close: char| {
-            let (name, unit) = title.strip_suffix(close)?.split_once(open)?;
-            let is_index = !name.ends_with(char::is_whitespace) && unit.bytes().all(|byte| byte.is_ascii_digit());
-            let is_name = name.ends_with([':', '.']) || name.trim().is_empty();
-            (!is_index && !is_name).then(|| Self { name: name.trim().into(), unit: unit.trim().into() })
-        };
-        split('(', ')').or_else(|| split('[', ']')).unwrap_or_else(|| Self { name: title.into(), unit: String::new() })
-    }
-
-    /// Whether `name` is this one's in any case, with or without the unit.
-    fn answers_to(&self, name: &str) -> bool {
-        let other = Self::parse(name);
-        self.name.to_lowercase() == other.name.to_lowercase() && (other.unit.is_empty() || other.unit == self.unit)
     }
 }

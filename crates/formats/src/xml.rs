@@ -82,6 +82,12 @@ impl XmlFile {
         attribute(node, name).ok_or_else(|| self.problem(node, format!("`<{}>` needs a `{name}` attribute", tag(node))))
     }
 
+    /// An attribute that must hold a finite number.
+    pub fn number(&self, node: Node, name: &str) -> Result<f64, Problem> {
+        let text = self.required(node, name)?;
+        parse_real(text).ok_or_else(|| self.problem(node, format!("`{name}` is `{text}`, not a finite number")))
+    }
+
     fn line(&self, line: u32) -> Location {
         Location { file: self.path.clone(), line }
     }
@@ -137,11 +143,26 @@ pub fn child<'a, 'input>(node: Node<'a, 'input>, name: &str) -> Option<Node<'a, 
     children(node, name).next()
 }
 
+/// The `item`s of every `list` in `node`.
+pub fn items<'a>(node: Node<'a, 'a>, list: &'a str, item: &'a str) -> impl Iterator<Item = Node<'a, 'a>> {
+    children(node, list).flat_map(move |list| children(list, item))
+}
+
 /// The trimmed value of an attribute that has no prefix or that of its element. A blank one counts as absent.
 pub fn attribute<'a>(node: Node<'a, '_>, name: &str) -> Option<&'a str> {
     let own = node.tag_name().namespace();
     let found = node.attributes().find(|a| a.name() == name && (a.namespace().is_none() || a.namespace() == own))?;
     Some(found.value().trim()).filter(|value| !value.is_empty())
+}
+
+/// A finite decimal number, with or without a point or an exponent.
+pub fn parse_real(text: &str) -> Option<f64> {
+    text.trim().parse().ok().filter(|number: &f64| number.is_finite())
+}
+
+/// Text as it must be written in an element or in double quotes.
+pub fn escaped(text: &str) -> String {
+    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
 }
 
 /// XML Schema's `boolean`.

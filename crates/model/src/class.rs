@@ -126,6 +126,10 @@ impl Variable {
         self.initial.as_ref().unwrap_or(&self.value)
     }
 
+    pub fn at_start_mut(&mut self) -> &mut Expr {
+        self.initial.as_mut().unwrap_or(&mut self.value)
+    }
+
     pub fn expressions(&self) -> impl Iterator<Item = &Expr> {
         std::iter::once(&self.value).chain(&self.initial).chain(self.assignments.iter().map(|a| &a.value))
     }

@@ -29,6 +29,9 @@ impl Model {
     }
 }
 
+/// Gives the leaves that differ between instances.
+type InstanceValues<'a> = dyn Fn(&Expr) -> Option<f64> + 'a;
+
 impl Class {
     /// The value at time 0, if it is the same in all instances and follows from explicit equations.
     pub fn at_start(&self, expr: &Expr) -> Option<f64> {
@@ -51,7 +54,7 @@ impl Class {
     }
 
     /// The same as a function of what differs between instances, such as [`Expr::Column`].
-    pub fn start_values(&self, expr: &Expr) -> impl FnMut(&dyn Fn(&Expr) -> Option<f64>) -> Option<f64> {
+    pub fn start_values(&self, expr: &Expr) -> impl FnMut(&InstanceValues) -> Option<f64> {
         let (order, mut known) = (self.needed_at_start(expr), FxHashMap::default());
         move |of_instance| {
             let value = |expr: &Expr, known: &FxHashMap<VariableId, f64>| {

@@ -17,10 +17,13 @@ use crate::outputs::Targets;
 use crate::rows::Format;
 use crate::{DeviceRequest, Error, Event, Job, Output, Outputs, Summary};
 
+/// A run as Flint's `-headless` makes it.
 pub struct Headless {
+    /// The model's file.
     pub model: PathBuf,
     /// ISD, whatever its name.
     pub output: PathBuf,
+    /// The steps between rows.
     pub granularity: Option<NonZeroU64>,
     /// A file that lists the columns.
     pub columns: Option<PathBuf>,

@@ -25,8 +25,11 @@ use crate::{
     Purpose, Record, Summary,
 };
 
+/// A parameter sweep in the files of Flint.
 pub struct Sweep {
+    /// The parameters and their targets.
     pub phsp: PathBuf,
+    /// The tasks.
     pub sedml: PathBuf,
     /// Only this task, from 1.
     pub task: Option<usize>,
@@ -36,21 +39,28 @@ pub struct Sweep {
     pub options: Options,
 }
 
+/// What came of one task.
 pub struct SweepOutcome {
+    /// From 1.
     pub task: usize,
+    /// Of all its jobs together.
     pub summary: Summary,
     /// If there is target data.
     pub best: Option<BestJob>,
 }
 
+/// The job that comes nearest to the target data.
 pub struct BestJob {
     /// From 1.
     pub number: usize,
+    /// Of its differences from the target data.
     pub sum_of_squares: f64,
+    /// With their names.
     pub parameters: Vec<(String, f64)>,
 }
 
 impl Sweep {
+    /// Runs the tasks one after another.
     pub fn run(
         &self,
         device: &DeviceRequest,

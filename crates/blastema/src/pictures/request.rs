@@ -82,6 +82,7 @@ pub struct Plot {
     pub dpi: Option<u32>,
 }
 
+/// What a picture shows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum Kind {
     /// Each cell against time
@@ -104,6 +105,7 @@ pub enum Kind {
     Scatter,
 }
 
+/// An axis that can be logarithmic.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum Log {
     X,

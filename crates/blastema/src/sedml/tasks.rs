@@ -220,8 +220,7 @@ impl<'a> Runner<'a> {
         let present = self.present(index);
         present.time = span.end;
         for (carried, &value) in carried.iter().zip(&last[titles.len()..]) {
-            let variable = &mut present.model.classes[0].variables[carried.to.index()];
-            *variable.initial.as_mut().unwrap_or(&mut variable.value) = value.into();
+            *present.model.classes[0].variables[carried.to.index()].at_start_mut() = value.into();
         }
         // A trigger that holds now has had its turn.
         present.model.classes[0].events.iter_mut().for_each(|event| event.initially_true |= goes_on);

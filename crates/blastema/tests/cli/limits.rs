@@ -98,3 +98,10 @@ fn an_image_has_the_limits_of_any_xml() {
     folder.write("f.vti", "<a>".repeat(600));
     folder.call("check e.toml").exits(1).says("nested more than 512 deep");
 }
+
+#[test]
+fn atoms_are_counted_before_they_are_placed() {
+    let system = "system = { lattice = 'fcc', atoms = 2e8, density = 1 }\npotential.kind = 'wca'\n";
+    let folder = Folder::with(&format!("{system}dynamics = {{ step = 1, steps = 0 }}\nexchange.temperatures = [1, 2]"));
+    folder.call("check e.toml").exits(1).says("2 replicas of 200000000 atoms are over");
+}

@@ -146,7 +146,7 @@ impl Scope<'_, '_> {
         let Some(index) = xml::attribute(node, "name").and_then(|name| variables.index(name)) else { return };
         let Some(text) = xml::attribute(node, "initial_value") else { return };
         let named = || variables.index(text).map(|other| VariableId(other as u32).into());
-        let value = mathml::parse_real(text).map(Expr::Number).or_else(named).ok_or_else(|| {
+        let value = xml::parse_real(text).map(Expr::Number).or_else(named).ok_or_else(|| {
             let message = format!("the initial value `{text}` is neither a finite number nor a variable here");
             Problem::new(message).suggest(text, variables.names())
         });

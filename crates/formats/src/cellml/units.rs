@@ -8,8 +8,7 @@ use super::component::Component;
 use super::document::{Entry, Reader, Source};
 use super::library::Library;
 use super::{Report, problem};
-use crate::mathml::parse_real;
-use crate::xml::{self, Node, XmlFile};
+use crate::xml::{self, Node, XmlFile, parse_real};
 
 const MAX_NESTING: usize = 100;
 

@@ -4,7 +4,7 @@ use std::f64::consts::{E, EULER_GAMMA, PI};
 
 use blastema_diagnostics::Problem;
 
-use crate::xml::{self, Node};
+use crate::xml::{self, Node, parse_real};
 
 pub const CONSTANTS: [(&str, f64); 7] = [
     ("pi", PI),
@@ -18,11 +18,6 @@ pub const CONSTANTS: [(&str, f64); 7] = [
 
 pub fn constant(name: &str) -> Option<f64> {
     CONSTANTS.iter().find(|(known, _)| *known == name).map(|&(_, value)| value)
-}
-
-/// A finite decimal number, with or without a point or an exponent.
-pub fn parse_real(text: &str) -> Option<f64> {
-    text.trim().parse().ok().filter(|number: &f64| number.is_finite())
 }
 
 /// The value of a `cn`.

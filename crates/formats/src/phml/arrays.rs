@@ -34,9 +34,13 @@ impl Expansion {
         self.add_terms(array.terms())
     }
 
+    pub fn is_over(&self) -> bool {
+        self.0 > MOST_TERMS_IN_ALL
+    }
+
     pub fn add_terms(&mut self, terms: usize) -> Result<(), Problem> {
         self.0 = self.0.saturating_add(terms);
-        if self.0 > MOST_TERMS_IN_ALL {
+        if self.is_over() {
             return Err(Problem::new(format!("the model's arrays expand to over {MOST_TERMS_IN_ALL} terms"))
                 .help("make many like things instances of a template"));
         }

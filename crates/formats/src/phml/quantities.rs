@@ -75,6 +75,9 @@ pub fn read<'a>(report: &mut Report, module: &Module<'a>, copies: u32, units: &U
     let declared: Vec<_> = nodes.filter_map(|node| Some((node, contents.declare(report, node, units)?))).collect();
     let imported = bridges::import(report, module.node, &mut contents);
     for (node, block) in declared {
+        if report.expansion.is_over() {
+            break;
+        }
         contents.define(report, module, node, block, &imported);
     }
     contents

@@ -4,8 +4,7 @@ use blastema_model::{Scale, Unit, prefix_decade};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Node, Report, items};
-use crate::mathml::parse_real;
-use crate::xml;
+use crate::xml::{self, parse_real};
 
 pub struct Units(FxHashMap<i32, Unit>);
 

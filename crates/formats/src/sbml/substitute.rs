@@ -20,8 +20,7 @@ impl Substitution {
     pub fn apply_to_start(&mut self, class: &mut Class, id: VariableId) {
         self.known.entry(id).or_default();
         let start = self.apply(class, class.variable(id).at_start().clone());
-        let variable = &mut class.variables[id.index()];
-        *variable.initial.as_mut().unwrap_or(&mut variable.value) = start;
+        *class.variables[id.index()].at_start_mut() = start;
     }
 
     pub fn apply(&mut self, class: &mut Class, expr: Expr) -> Expr {

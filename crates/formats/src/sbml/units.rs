@@ -3,8 +3,7 @@
 use blastema_model::{Scale, Unit};
 use rustc_hash::FxHashMap;
 
-use crate::mathml::parse_real;
-use crate::xml::{self, Node};
+use crate::xml::{self, Node, parse_real};
 
 /// What a unit may be a default for, and Level 2's default.
 const MEASURES: [(&str, &str, f64); 6] = [

@@ -10,7 +10,7 @@ use super::formulas::Setting;
 use super::models::Source;
 use super::xpath::{Index, Target};
 use super::{Reader, listed};
-use crate::xml::{self, Node, XmlFile};
+use crate::xml::{self, Node, XmlFile, escaped};
 
 type Edit = (Range<usize>, String);
 
@@ -203,8 +203,4 @@ fn append(file: &XmlFile, node: Node, content: &str) -> Edit {
 /// Of the element whose text this is, with its prefix.
 fn name_length(element: &str) -> usize {
     element[1..].find(|c: char| c.is_whitespace() || c == '/' || c == '>').unwrap_or(0)
-}
-
-fn escaped(value: &str) -> String {
-    value.replace('&', "&amp;").replace('<', "&lt;").replace('"', "&quot;")
 }

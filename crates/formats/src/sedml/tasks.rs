@@ -2,8 +2,7 @@
 
 use super::formulas::Setting;
 use super::{Change, Range, Reader, Repetition, Task, Work, every, listed};
-use crate::mathml::parse_real;
-use crate::xml::{self, Node};
+use crate::xml::{self, Node, parse_real};
 
 /// Repeated tasks of repeated tasks multiply.
 const MAX_RUNS: u64 = 1_000_000;

@@ -3,9 +3,8 @@
 use blastema_diagnostics::{Problem, Problems};
 use rustc_hash::FxHashSet;
 
-use super::{count, number};
-use crate::mathml::parse_real;
-use crate::xml::{self, Node, XmlFile};
+use super::count;
+use crate::xml::{self, Node, XmlFile, parse_real};
 
 const MOST_JOBS: usize = 1 << 24;
 /// Over all parameters.
@@ -150,11 +149,11 @@ fn values(file: &XmlFile, node: Node, name: &str) -> Result<(usize, Values), Pro
     };
     match (xml::tag(source), xml::attribute(source, "type")) {
         ("gaussian", _) => {
-            let (mean, spread) = (number(file, source, "mean")?, number(file, source, "stddev")?);
+            let (mean, spread) = (file.number(source, "mean")?, file.number(source, "stddev")?);
             Ok((draws()?, Values::Gaussian { mean, spread }))
         }
         ("uniform", _) => {
-            let (low, high) = (number(file, source, "min")?, number(file, source, "max")?);
+            let (low, high) = (file.number(source, "min")?, file.number(source, "max")?);
             Ok((draws()?, Values::Uniform { low, high }))
         }
         (_, Some("enum")) => {
@@ -173,7 +172,7 @@ fn values(file: &XmlFile, node: Node, name: &str) -> Result<(usize, Values), Pro
 fn interval(file: &XmlFile, range: Node) -> Result<(usize, Values), Problem> {
     let inexact = || file.problem(range, "the interval needs over 30 digits to be counted exactly");
     let read = |attribute| {
-        number(file, range, attribute)?;
+        file.number(range, attribute)?;
         decimal(file.required(range, attribute)?).ok_or_else(inexact)
     };
     let given = [read("lower")?, read("upper")?, read("step")?];

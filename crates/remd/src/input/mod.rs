@@ -89,7 +89,8 @@ impl Reader<'_> {
         let declared: Vec<_> = species.iter().map(|item| self.species(item, form.as_ref())).collect();
         let declared = declared.into_iter().collect::<Option<Vec<_>>>();
         let seed = dynamics.map_or(0, |dynamics| dynamics.seed);
-        let matter = system.and_then(|table| self.matter(table, declared.as_deref(), seed));
+        let replicas = exchange.as_ref().map_or(1, |exchange| exchange.ladders * exchange.temperatures.len() as u64);
+        let matter = system.and_then(|table| self.matter(table, declared.as_deref(), seed, replicas));
         let potential = form.as_ref().zip(matter.as_ref()).and_then(|(form, matter)| self.potential(form, matter));
         let minimise = self.minimise(minimise, potential.as_ref());
         let output = self.output(output, exchange.as_ref().map(|exchange| exchange.every), &minimise);
@@ -104,13 +105,16 @@ impl Reader<'_> {
             let problem = Problem::new("without a thermostat, exchanges sample no known ensemble");
             warnings.push(problem.help("set `scheme = \"none\"` in [exchange]").at(Location::whole_file(self.file)));
         }
-        let setup = Setup { units, system, potential, dynamics, exchange, minimise, output, inputs, warnings };
-        let replicas = setup.replicas();
-        if replicas.saturating_mul(setup.atoms() as u64) > MOST_ATOMS {
-            let message = format!("{replicas} replicas of {} atoms are over {MOST_ATOMS} atoms in all", setup.atoms());
+        Some(Setup { units, system, potential, dynamics, exchange, minimise, output, inputs, warnings })
+    }
+
+    fn check_total(&self, atoms: usize, replicas: u64) -> Option<()> {
+        if replicas.saturating_mul(atoms as u64) > MOST_ATOMS {
+            let message = format!("{replicas} replicas of {atoms} atoms are over {MOST_ATOMS} atoms in all");
             self.document.report(Problem::new(message).at(Location::whole_file(self.file)));
+            return None;
         }
-        Some(setup)
+        Some(())
     }
 
     fn quantity(&self, item: &Item, dimension: Dimension) -> Option<Given<f64>> {

@@ -78,7 +78,13 @@ impl Reader<'_> {
         Some(Declared { name: name?, mass, atoms, values })
     }
 
-    pub(super) fn matter(&self, mut table: Table, declared: Option<&[Declared]>, seed: u64) -> Option<Matter> {
+    pub(super) fn matter(
+        &self,
+        mut table: Table,
+        declared: Option<&[Declared]>,
+        seed: u64,
+        replicas: u64,
+    ) -> Option<Matter> {
         let [positions, lattice, atoms, density, sides, sphere, periodic, mass, stiffness] =
             ["positions", "lattice", "atoms", "density", "box", "sphere", "periodic", "mass", "wall_stiffness"]
                 .map(|key| table.optional(key));
@@ -93,8 +99,10 @@ impl Reader<'_> {
                 }
             }
             match &keys.positions {
-                Some(item) => self.read_matter(&table, &keys, item, declared),
-                None => self.build_matter(&table, &keys, declared, sphere, seed),
+                Some(item) => self
+                    .read_matter(&table, &keys, item, declared)
+                    .filter(|matter| self.check_total(matter.kinds.len(), replicas).is_some()),
+                None => self.build_matter(&table, &keys, declared, sphere, seed, replicas),
             }
         });
         table.finish();
@@ -202,6 +210,7 @@ impl Reader<'_> {
         declared: &[Declared],
         sphere: Option<Option<f64>>,
         seed: u64,
+        replicas: u64,
     ) -> Option<Matter> {
         let Some(item) = &keys.lattice else {
             table.report("say where to start, with `lattice` or with `positions`");
@@ -215,6 +224,7 @@ impl Reader<'_> {
         let masses = self.masses(table, keys, &species)?;
         let counts = self.counts(table, keys, &species)?;
         let atoms = counts.iter().sum::<u64>() as usize;
+        self.check_total(atoms, replicas)?;
         if blastema_device::host_free_bytes().is_some_and(|free| atoms as u64 * HOST_BYTES_PER_ATOM > free) {
             table.report(format!("{atoms} atoms need more memory than this machine has free"));
             return None;

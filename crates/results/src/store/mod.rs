@@ -13,6 +13,7 @@ use std::io;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use blastema_diagnostics::{Location, Problem};
 pub use chunks::Chunks;
@@ -54,6 +55,8 @@ pub struct Store {
     chunks: Chunks,
     /// Of the arrays: the rows' axis, and then the variables.
     names: Vec<String>,
+    /// Of each chunk's VTK files. A header lists every variable, so it is not made again for each.
+    header_bytes: OnceLock<Vec<u64>>,
 }
 
 /// Where some values lie.
@@ -79,7 +82,7 @@ impl Store {
         let chunks = Chunks::new(shape, format == Format::Zarr && !is_by_cell);
         let titles = [&layout.time].into_iter().chain(&layout.variables).map(|heading| array_name(&heading.name));
         let names = distinct(titles, if format == Format::Zarr { zarr::dimensions(&layout) } else { &[] });
-        Self { root, format, layout, notes, is_by_cell, chunks, names }
+        Self { root, format, layout, notes, is_by_cell, chunks, names, header_bytes: OnceLock::new() }
     }
 
     /// With the number of its rows.

@@ -7,6 +7,7 @@ use std::io::{self, BufWriter, Write};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
+use blastema_formats::xml::escaped;
 use serde_json::Value;
 
 use super::{Spot, Store};
@@ -33,10 +34,6 @@ pub(super) fn frame_name(store: &Store, row: u64) -> String {
 
 fn piece_name(store: &Store, row: u64, chunk: usize) -> String {
     if store.chunks.count() > 1 { format!("{row:06}_{chunk}.vti") } else { frame_name(store, row) }
-}
-
-fn escaped(text: &str) -> String {
-    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
 }
 
 fn opening(kind: &str) -> String {
@@ -109,7 +106,8 @@ fn list_of_pieces(store: &Store, row: u64) -> String {
 }
 
 pub(super) fn spot(store: &Store, variable: usize, row: u64, chunk: usize) -> Spot {
-    let (header, each) = (header(store, chunk).len() as u64, array_bytes(store, chunk));
+    let of_each_chunk = || (0..store.chunks.count()).map(|chunk| header(store, chunk).len() as u64).collect();
+    let (header, each) = (store.header_bytes.get_or_init(of_each_chunk)[chunk], array_bytes(store, chunk));
     Spot {
         path: store.root.join(piece_name(store, row, chunk)),
         offset: header + variable as u64 * each + 8,
