@@ -3,9 +3,10 @@
 use std::io;
 use std::ops::ControlFlow;
 
-use blastema_diagnostics::Problem;
+use blastema_diagnostics::{Problem, Problems};
 use indicatif::DecimalBytes;
 
+use crate::source::Source;
 use crate::{Error, Event, Listener, Table};
 
 /// Less than this is not worth asking the system about.
@@ -16,6 +17,7 @@ pub type Watcher<'a> = &'a mut dyn FnMut(Event) -> ControlFlow<()>;
 
 struct Collector<'a> {
     rows: Table,
+    source: &'a Source,
     watcher: Watcher<'a>,
     is_stopped: bool,
 }
@@ -26,7 +28,11 @@ impl Listener for Collector<'_> {
     }
 
     fn event(&mut self, event: Event) -> io::Result<()> {
-        self.is_stopped |= (self.watcher)(event).is_break();
+        let reply = match event {
+            Event::Warning(warning) => (self.watcher)(Event::Warning(&self.source.locate(warning.clone()))),
+            _ => (self.watcher)(event),
+        };
+        self.is_stopped |= reply.is_break();
         if self.is_stopped { Err(io::ErrorKind::Interrupted.into()) } else { Ok(()) }
     }
 }
@@ -42,16 +48,20 @@ pub(crate) fn room_for(rows: u64, added: u64, width: u64) -> Result<Table, Probl
     Err(Problem::new(message).help("record fewer variables, cells or times, or let the command write them to a file"))
 }
 
-/// Runs, and adds the rows to a table.
+/// Tells of `warnings`, runs, and adds the rows to a table.
 pub(crate) fn collect<T>(
     rows: Table,
+    source: &Source,
+    warnings: &Problems,
     watcher: Watcher,
     run: impl FnOnce(&mut dyn Listener) -> Result<T, Error>,
 ) -> Result<(Table, T), Error> {
-    let mut collector = Collector { rows, watcher, is_stopped: false };
-    match run(&mut collector) {
+    let mut collector = Collector { rows, source, watcher, is_stopped: false };
+    let told = warnings.0.iter().try_for_each(|warning| collector.event(Event::Warning(warning)));
+    match told.map_err(Error::Listener).and_then(|()| run(&mut collector)) {
         Ok(result) => Ok((collector.rows, result)),
         Err(_) if collector.is_stopped => Err(Error::Interrupted),
+        Err(Error::Failed(problems)) => Err(source.locate_all(problems).into()),
         Err(error) => Err(error),
     }
 }

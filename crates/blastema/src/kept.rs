@@ -18,7 +18,7 @@ use crate::{DeviceChoice, DeviceRequest, Error, Job};
 /// Asking the system for its free memory takes longer than a small run.
 const INFO_LIFETIME: Duration = Duration::from_secs(1);
 
-/// By number, a GPU that no job keeps. It spares the next job the start of the driver.
+/// By number, a GPU that no run is using. All jobs share it, since each would load the same modules again.
 static SPARE_GPUS: Mutex<Vec<(usize, Kept)>> = Mutex::new(Vec::new());
 
 /// Where a job's device waits between runs, which all ask for the same one.
@@ -27,11 +27,13 @@ pub(crate) struct Berth(Arc<Mutex<Waiting>>);
 
 #[derive(Default)]
 struct Waiting {
+    /// Unless it is a GPU.
     kept: Option<Kept>,
     runs: u64,
     /// What `auto` knew when it chose the device.
     outlook: Outlook,
-    gpu: usize,
+    /// The GPU that was asked for, or that `auto` chose.
+    gpu: Option<usize>,
 }
 
 /// Whether cached code, a compiler and a GPU would each pay for themselves.
@@ -59,10 +61,6 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 fn outlook(work: Work, threads: usize) -> Outlook {
     let (interpreted, cached) = (work.on_interpreter(threads), work.on_cpu(threads, true));
     [cached < interpreted, work.on_cpu(threads, false) < interpreted, work.on_gpu() < cached]
-}
-
-fn gpu_number(choice: DeviceChoice) -> Option<usize> {
-    if let DeviceChoice::Gpu(number) = choice { Some(number) } else { None }
 }
 
 fn take_spare_gpu(number: usize) -> Option<Kept> {
@@ -120,9 +118,12 @@ impl Berth {
     /// The device, unless a better one may pay by now, and the work to expect: as much again as all runs so far.
     fn take(&self, choice: DeviceChoice, work: Work) -> (Option<Kept>, Work) {
         let mut waiting = lock(&self.0);
-        (waiting.runs, waiting.gpu) = (waiting.runs + 1, gpu_number(choice).unwrap_or(0));
+        waiting.runs += 1;
+        if let DeviceChoice::Gpu(number) = choice {
+            waiting.gpu = Some(number);
+        }
         let work = Work { steps: work.steps * waiting.runs as f64, rows: work.rows * waiting.runs as f64, ..work };
-        let kept = waiting.kept.take().filter(Kept::is_usable).or_else(|| take_spare_gpu(gpu_number(choice)?));
+        let kept = waiting.kept.take().filter(Kept::is_usable).or_else(|| take_spare_gpu(waiting.gpu?));
         let is_best = |kept: &Kept| {
             let now = outlook(work, kept.threads);
             let is_news = |offer: usize| now[offer] && !waiting.outlook[offer];
@@ -133,14 +134,6 @@ impl Berth {
             }
         };
         (kept.filter(|kept| choice != DeviceChoice::Auto || is_best(kept)), work)
-    }
-}
-
-impl Drop for Waiting {
-    fn drop(&mut self) {
-        if let Some(kept) = self.kept.take().filter(|kept| kept.info.0.kind == DeviceKind::Gpu) {
-            keep_spare_gpu(self.gpu, kept);
-        }
     }
 }
 
@@ -184,7 +177,12 @@ impl Drop for Lent {
         if let Some(device) = kept.device.as_ref().filter(|_| kept.info.1.elapsed() > INFO_LIFETIME) {
             kept.info = (device.info(), Instant::now());
         }
-        lock(&self.1.0).kept = Some(kept).filter(|kept| !kept.has_failed);
+        let mut waiting = lock(&self.1.0);
+        match kept.info.0.kind {
+            _ if kept.has_failed => {}
+            DeviceKind::Gpu => keep_spare_gpu(*waiting.gpu.get_or_insert(0), kept),
+            _ => waiting.kept = Some(kept),
+        }
     }
 }
 

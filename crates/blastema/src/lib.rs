@@ -70,14 +70,17 @@ mod times;
 
 pub use blastema_cluster::Communicator;
 pub use blastema_cuda::look_for_nvrtc_in;
+pub use blastema_device::{DeviceInfo, DeviceKind};
 pub use blastema_diagnostics::{Location, Problem, Problems};
 pub use blastema_experiment::{
     Amount, Attachments, Column, Content, Equation, Formula, Given, Interval, Options, Origin, Purpose, Record,
-    Recording, Site, Study, Values, method_named, precision_named,
+    Recording, Site, Study, Timing, Values, method_named, precision_named,
 };
 pub use blastema_model::{Method, Precision};
+pub use blastema_remd::Report as RemdReport;
 pub use blastema_remote::{Log, WorkerCommand};
 pub use blastema_results as results;
+pub use blastema_virtual::Endpoint;
 pub use cell_tables::CellValues;
 pub use collector::Watcher;
 pub use convert::convert;

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use blastema_model::{Expr, Model, Role};
+use blastema_model::{Class, Expr, Model, Probe, Role};
 use indicatif::DecimalBytes;
 
 use crate::Job;
@@ -48,7 +48,7 @@ impl fmt::Display for Job {
             .try_for_each(|(key, value)| writeln!(f, "{key:<11}{value}"))?;
 
         let heading = ["variable", "kind", "unit", "value", "instances", "also called"].map(str::to_owned);
-        let rows: Vec<[String; 6]> = variables(model, None).into_iter().map(VariableInfo::cells).collect();
+        let rows: Vec<[String; 6]> = variables(model, plain_number).into_iter().map(VariableInfo::cells).collect();
         let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0).min(80);
         let used = (0..heading.len()).map(|column| (column, width(column))).filter(|(_, width)| *width > 0);
         let used: Vec<(usize, usize)> =
@@ -62,8 +62,24 @@ impl fmt::Display for Job {
     }
 }
 
-/// Without `starts`, by class and variable, only the values that are plain numbers are known.
-pub(crate) fn variables(model: &Model, starts: Option<&[Vec<Option<f64>>]>) -> Vec<VariableInfo> {
+/// With the values that can be computed before a run.
+pub(crate) fn variables_at_start(model: &Model, cells: u64) -> Vec<VariableInfo> {
+    let starts: Vec<_> = model.classes.iter().map(Class::starts).collect();
+    variables(model, |class, probe, is_only| {
+        plain_number(class, probe, is_only && cells == 1).or(starts[probe.class.index()][probe.variable.index()])
+    })
+}
+
+fn plain_number(class: &Class, probe: Probe, is_only: bool) -> Option<f64> {
+    match class.variable(probe.variable).at_start() {
+        Expr::Number(number) => Some(*number),
+        Expr::Column(column) if is_only => Some(class.columns[column.index()][probe.instance as usize]),
+        _ => None,
+    }
+}
+
+/// `value` is given a variable's first instance, and whether that is the only one.
+fn variables(model: &Model, value: impl Fn(&Class, Probe, bool) -> Option<f64>) -> Vec<VariableInfo> {
     let described = model.names.listed().map(|selection| {
         let (quantity, members) = (selection.quantity(), selection.members);
         let probe = selection.probe(&members[0]);
@@ -76,11 +92,7 @@ pub(crate) fn variables(model: &Model, starts: Option<&[Vec<Option<f64>>]>) -> V
             Role::Input => "input",
             Role::Implicit => "implicit",
         };
-        let value = match variable.at_start() {
-            Expr::Number(number) => Some(*number),
-            Expr::Column(column) if members.len() == 1 => Some(class.columns[column.index()][probe.instance as usize]),
-            _ => starts.and_then(|starts| starts[probe.class.index()][probe.variable.index()]),
-        };
+        let value = value(class, probe, members.len() == 1);
         let instances = members.iter().filter(|_| members.len() > 1).map(|member| member.title.clone()).collect();
         let (name, unit, alias) = (quantity.title.clone(), quantity.unit.name.clone(), quantity.key.clone());
         VariableInfo { name, kind, unit, value, instances, alias }

@@ -14,12 +14,13 @@ pub use outcome::{Arrangement, CellResult, Outcome, Trace};
 use prepared::{Key, Prepared};
 
 use crate::job::{apply, is_experiment, load_model};
-use crate::listing::{VariableInfo, variables};
+use crate::listing::{VariableInfo, variables_at_start};
 use crate::source::{TomlFile, absolute};
 use crate::{Description, DeviceRequest, Error, Watcher};
 
-/// How many compiled runs a model keeps. The one that has waited longest goes first.
+/// How many compiled runs a model keeps, and how large those beside the last may be together.
 const MOST_PREPARED: usize = 32;
+const MOST_PREPARED_BYTES: u64 = 512 << 20;
 
 /// A model or an experiment file, read once.
 ///
@@ -45,8 +46,8 @@ pub struct Model {
     path: PathBuf,
     file: Option<TomlFile>,
     loaded: Loaded,
-    /// With the file's experiment applied, if it has one.
-    applied: Option<blastema_model::Model>,
+    /// An experiment's, whose model is too large to keep for this alone.
+    variables: Option<Vec<VariableInfo>>,
     warnings: Problems,
     /// Those that no run is using, the last used last.
     prepared: Mutex<Vec<Prepared>>,
@@ -112,18 +113,24 @@ impl Model {
     /// Reads a model, or an experiment if the name ends in `.toml`.
     pub fn load(path: impl AsRef<Path>) -> Result<Self, Problems> {
         let (path, is_experiment) = (path.as_ref(), is_experiment(path.as_ref()));
-        let (experiment, mut problems) = if is_experiment { Experiment::read(path) } else { Default::default() };
+        let (mut experiment, mut problems) = if is_experiment { Experiment::read(path) } else { Default::default() };
+        // A column for each cell is costly, and only the checks are wanted here.
+        experiment.options.records_mut().for_each(|record| record.as_fields = true);
         let loaded = load_model(path, &experiment, &mut problems);
-        let (mut loaded, applied, warnings) = match loaded {
+        let (mut loaded, variables, warnings) = match loaded {
             Some(loaded) if !is_experiment => (loaded.clone(), None, loaded.warnings),
             loaded => {
                 let (study, _) = apply(path, &experiment, loaded.clone(), Purpose::Inspection, problems)?;
-                (loaded.expect("a study has a model"), Some(study.model), study.warnings)
+                (
+                    loaded.expect("a study has a model"),
+                    Some(variables_at_start(&study.model, study.cells)),
+                    study.warnings,
+                )
             }
         };
         loaded.files = loaded.files.iter().map(|file| absolute(file)).collect::<Result<_, _>>()?;
         let file = is_experiment.then(|| TomlFile::read(path)).transpose()?;
-        Ok(Self { path: absolute(path)?, file, loaded, applied, warnings, prepared: Mutex::default() })
+        Ok(Self { path: absolute(path)?, file, loaded, variables, warnings, prepared: Mutex::default() })
     }
 
     /// The file that was loaded, as an absolute path.
@@ -155,8 +162,7 @@ impl Model {
     /// # Ok::<(), blastema::Problems>(())
     /// ```
     pub fn variables(&self) -> Vec<VariableInfo> {
-        let model = self.applied.as_ref().unwrap_or(&self.loaded.model);
-        variables(model, Some(&model.classes.iter().map(blastema_model::Class::starts).collect::<Vec<_>>()))
+        self.variables.clone().unwrap_or_else(|| variables_at_start(&self.loaded.model, 1))
     }
 
     /// Runs to the end, without a word of warnings or progress.
@@ -180,8 +186,14 @@ impl Model {
         let mut prepared = self.prepare(&mut run)?;
         let outcome = prepared.run(run, watcher);
         let mut waiting = self.waiting();
+        let mut room = Some(MOST_PREPARED_BYTES);
+        let fits = |earlier: &&Prepared| {
+            room = room.and_then(|room| room.checked_sub(earlier.bytes));
+            room.is_some()
+        };
+        let surplus = waiting.len() - waiting.iter().rev().take(MOST_PREPARED - 1).take_while(fits).count();
+        let _oldest: Vec<Prepared> = waiting.drain(..surplus).collect();
         waiting.push(prepared);
-        let _oldest = (waiting.len() > MOST_PREPARED).then(|| waiting.remove(0));
         drop(waiting);
         outcome
     }
@@ -196,7 +208,7 @@ impl Model {
         };
         match earlier {
             Some((prepared, true)) => Ok(prepared),
-            earlier => Prepared::new(self, key, run, earlier.map(|(prepared, _)| prepared)),
+            earlier => Prepared::new(self, key, run, earlier.and_then(|(prepared, _)| prepared.into_berth())),
         }
     }
 

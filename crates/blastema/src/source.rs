@@ -6,8 +6,6 @@ use blastema_diagnostics::{Location, Problem, Problems};
 use blastema_experiment::{Attachments, Overlay};
 use sha2::{Digest, Sha256};
 
-use crate::Error;
-
 /// Keys of an experiment or a `remd` file that a caller gives without a file.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Description {
@@ -90,9 +88,5 @@ impl Source {
 
     pub fn locate_all(&self, problems: Problems) -> Problems {
         Problems(problems.0.into_iter().map(|problem| self.locate(problem)).collect())
-    }
-
-    pub fn locate_error(&self, error: Error) -> Error {
-        if let Error::Failed(problems) = error { self.locate_all(problems).into() } else { error }
     }
 }

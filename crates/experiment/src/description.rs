@@ -10,7 +10,9 @@ use crate::{Amount, ArrayFile, Electrode, Formula, Measure, Network, Population,
 /// The key or option that gave a value.
 #[derive(Clone, Debug)]
 pub struct Origin {
+    /// Absent outside any file.
     pub location: Option<Location>,
+    /// What messages call it.
     pub label: String,
 }
 
@@ -21,6 +23,7 @@ impl Origin {
         Problem { message: format!("{}: {}", self.label, problem.message), location, ..problem }
     }
 
+    /// A problem that lies here.
     pub fn problem(&self, message: impl Into<String>) -> Problem {
         self.blame(Problem::new(message))
     }
@@ -29,11 +32,14 @@ impl Origin {
 /// A value and where it came from.
 #[derive(Clone, Debug)]
 pub struct Given<T> {
+    /// The value itself.
     pub value: T,
+    /// For messages about it.
     pub origin: Origin,
 }
 
 impl<T> Given<T> {
+    /// Another value from the same place.
     pub fn map<U>(self, change: impl FnOnce(T) -> U) -> Given<U> {
         Given { value: change(self.value), origin: self.origin }
     }
@@ -137,7 +143,9 @@ impl Options {
 /// `name = formula`, in `[set]` or `[define]`.
 #[derive(Clone, Debug)]
 pub struct Equation {
+    /// The variable.
     pub name: String,
+    /// Its value.
     pub formula: Given<Formula>,
 }
 
@@ -192,12 +200,14 @@ pub enum Effect {
     Rate,
 }
 
+/// What an output holds.
 #[derive(Clone, Debug, Default)]
 pub struct Record {
     /// The states if empty.
     pub variables: Vec<Given<String>>,
     /// Every step if absent.
     pub interval: Option<Interval>,
+    /// The time of the first row; 0 if absent.
     pub from: Option<Given<Amount>>,
     /// Every cell if absent.
     pub sites: Option<Vec<Given<Site>>>,
@@ -209,15 +219,21 @@ pub struct Record {
     pub is_preview: bool,
 }
 
+/// From one row to the next.
 #[derive(Clone, Debug)]
 pub enum Interval {
+    /// With fixed steps, a whole number of them.
     Time(Given<Amount>),
+    /// So many fixed steps.
     Steps(std::num::NonZeroU64),
 }
 
+/// A cell to record.
 #[derive(Clone, Debug)]
 pub enum Site {
+    /// By its index.
     Cell(u64),
+    /// By a position in a tissue; a bare number is in millimetres.
     Point(Vec<Amount>),
 }
 

@@ -32,22 +32,29 @@ pub enum Purpose {
 /// A model of all cells with their stimuli and values, and how to run it.
 #[derive(Clone, Debug)]
 pub struct Study {
+    /// With the experiment written into its classes.
     pub model: Model,
     /// The number of copies of the original model.
     pub cells: u64,
+    /// Whether the cells form a tissue or a network.
     pub coupled: bool,
+    /// The method, the step, the length and the rows.
     pub timing: Timing,
+    /// The variables of all records.
     pub recorded: Vec<Recorded>,
     /// Of all records, in the one stream of rows that [`Self::timing`] describes.
     pub columns: Vec<Column>,
+    /// One for each output.
     pub recordings: Vec<Recording>,
     /// A tissue's shape, and its spacing in millimetres.
     pub lattice: Option<(Vec<u64>, f64)>,
     /// Empty unless the options ask to keep them, and so are the saved states.
     pub measures: Vec<Measured>,
+    /// A population's columns, grid and draws.
     pub labels: Vec<Label>,
     /// The states of cell 0.
     pub saved: Vec<Column>,
+    /// What was tolerated, but may not be what the author meant.
     pub warnings: Problems,
     /// Those that the models of regions were read from.
     pub files: Vec<PathBuf>,
@@ -61,6 +68,7 @@ impl Study {
         (self.model.class(class).instances / self.cells).max(1)
     }
 
+    /// The index of the cell that an instance belongs to.
     pub fn cell_of(&self, probe: Probe) -> u64 {
         probe.instance / self.instances_per_cell(probe.class)
     }

@@ -9,8 +9,12 @@ use blastema_experiment::{Experiment, Given, Layout, Options, Purpose, Values};
 use super::{Model, Outcome, Run};
 use crate::collector::{collect, room_for};
 use crate::job::{Compiled, apply, overrides, purpose_of};
+use crate::kept::Berth;
 use crate::source::Source;
-use crate::{Error, Event, Job, Watcher, times};
+use crate::{Error, Job, Watcher, times};
+
+/// With its title, in the study and again in the plan.
+const BYTES_PER_COLUMN: usize = 150;
 
 /// All that a run asks for, but for its description, its times and the numbers of its values.
 #[derive(PartialEq)]
@@ -30,6 +34,8 @@ pub(super) struct Prepared {
     /// The data files that were read.
     stamps: Vec<(PathBuf, Option<(SystemTime, u64)>)>,
     compiling_seconds: f64,
+    /// Roughly the most memory that it holds.
+    pub bytes: u64,
 }
 
 impl Key {
@@ -50,8 +56,8 @@ fn stamp(file: &Path) -> Option<(SystemTime, u64)> {
 }
 
 impl Prepared {
-    /// It takes over the device of an `earlier` one.
-    pub fn new(model: &Model, key: Key, run: &Run, earlier: Option<Self>) -> Result<Self, Problems> {
+    /// It may take over the device of an earlier one.
+    pub fn new(model: &Model, key: Key, run: &Run, berth: Option<Berth>) -> Result<Self, Problems> {
         let began = Instant::now();
         let source = Source::new(model.file.as_ref(), "model = ''", run.description.clone())?;
         let compile = |open_values| source.read(|path, text| compile(model, path, text, run, key.end, open_values));
@@ -60,10 +66,9 @@ impl Prepared {
             .or_else(|problems| if run.options.values.is_empty() { Err(problems) } else { compile(false) });
         let (mut job, files, is_population) = compiled.map_err(|problems| source.locate_all(problems))?;
 
-        let warnings = source.locate_all(std::mem::take(&mut job.study.warnings));
-        let is_told = |warning: &_| model.warnings.0.iter().any(|told| is_same(told, warning));
-        job.study.warnings.0.extend(warnings.0.into_iter().filter(|warning| !is_told(warning)));
-        job.berth = Some(earlier.and_then(|earlier| earlier.job.berth).unwrap_or_default());
+        let is_told = |warning| model.warnings.0.iter().any(|told| is_same(told, &warning));
+        job.study.warnings.0.retain(|warning| !is_told(source.locate(warning.clone())));
+        job.berth = Some(berth.unwrap_or_default());
         job.has_fields_as_rows = true;
 
         let files = source.on_disk(files);
@@ -73,7 +78,13 @@ impl Prepared {
         let fixed =
             values.filter(|(place, _)| !job.study.is_open(*place)).map(|(place, it)| (place, it.clone())).collect();
         let (job, compiling_seconds) = (job.loaded_from(files, String::new(), began), began.elapsed().as_secs_f64());
-        Ok(Self { key, source, job, fixed, is_population, stamps, compiling_seconds })
+        let attached: usize = source.description.attachments.0.values().map(|bytes| bytes.len()).sum();
+        let bytes = job.bytes().saturating_add((attached + BYTES_PER_COLUMN * job.study.columns.len()) as u64);
+        Ok(Self { key, source, job, fixed, is_population, stamps, compiling_seconds, bytes })
+    }
+
+    pub fn into_berth(self) -> Option<Berth> {
+        self.job.berth
     }
 
     /// Whether the run differs at most in its values and its data files.
@@ -106,12 +117,8 @@ impl Prepared {
 
         let (rows, width) = size_of_rows(job);
         let room = room_for(rows, sampling.as_ref().map_or(0, |sampling| sampling.added_rows()), width)?;
-        let ran = collect(room, watcher, |listener| {
-            let mut warnings = job.study.warnings.0.iter();
-            warnings.try_for_each(|warning| listener.event(Event::Warning(warning))).map_err(Error::Listener)?;
-            job.run(run.device, listener)
-        });
-        let (mut rows, summary) = ran.map_err(|error| source.locate_error(error))?;
+        let (mut rows, summary) =
+            collect(room, source, &job.study.warnings, watcher, |listener| job.run(run.device, listener))?;
         if let Some(sampling) = sampling {
             rows = sampling.apply_to(rows);
         }

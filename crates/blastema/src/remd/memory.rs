@@ -11,7 +11,7 @@ use super::{RemdSummary, Run, own_files};
 use crate::collector::{collect, room_for};
 use crate::outputs::Targets;
 use crate::source::{Source, TomlFile};
-use crate::{Description, DeviceRequest, Error, Event, Outputs, Table, Watcher};
+use crate::{Description, DeviceRequest, Error, Outputs, Table, Watcher};
 
 /// The samples and the averages of a replica exchange.
 #[derive(Clone, Debug)]
@@ -50,11 +50,7 @@ pub fn run_remd(
 ) -> Result<RemdOutcome, Error> {
     let began = Instant::now();
     let source = Source::new(file.map(TomlFile::read).transpose()?.as_ref(), "", description)?;
-    run(&source, began, request, watcher).map_err(|error| source.locate_error(error))
-}
-
-fn run(source: &Source, began: Instant, request: DeviceRequest, watcher: Watcher) -> Result<RemdOutcome, Error> {
-    let mut setup = source.read(Setup::parse)?;
+    let mut setup = source.read(Setup::parse).map_err(|problems| source.locate_all(problems))?;
     setup.inputs = source.on_disk(setup.inputs);
     let (encoder, mut problems, no_outputs) = (Encoder::new(&setup), Problems::default(), Outputs::default());
     let files = if request.cluster.ranks.leads() { own_files(&encoder, &mut problems) } else { vec![] };
@@ -67,10 +63,7 @@ fn run(source: &Source, began: Instant, request: DeviceRequest, watcher: Watcher
     let fingerprint = Some(source.description.fingerprint());
     let run = Run { setup: &setup, encoder, files, began, writes_rows: true, fingerprint };
     let kernels = blastema_remd::kernels(&setup, DeviceKind::Cpu)?;
-    let (rows, summary) = collect(room, watcher, |listener| {
-        for warning in source.locate_all(setup.warnings.clone()).0 {
-            listener.event(Event::Warning(&warning)).map_err(Error::Listener)?;
-        }
+    let (rows, summary) = collect(room, &source, &setup.warnings, watcher, |listener| {
         request.on_each_rank(listener, |request, listener| run.as_rank(request, &kernels, listener))
     })?;
     Ok(RemdOutcome { rows, observables, summary })
