@@ -26,7 +26,7 @@ def measure(model: blastema.Model, length: float, runs: int, options: dict[str, 
     """The whole call and its overhead, in ms, for each run after the first few."""
     random = numpy.random.default_rng(0)
     constants = dict([(name, it.value) for name, it in model.constants.items() if it.value][-3:])
-    state, timings = next(iter(model.states)), []
+    state, timings = next(iter(model.states or model.variables)), []
     for _ in range(runs + 20):
         values = {name: value * random.uniform(0.99, 1.01) for name, value in constants.items()}
         times = numpy.sort(random.uniform(0, length, 100 if length else 1))

@@ -19,6 +19,7 @@ Keys = Mapping[str, Any]
 Place = tuple[str, ...]
 
 _STATE_FORMAT = "blastema-state-1"
+_EXPRESSIONS = {"where", "start", "duration", "value", "rate"}
 
 
 def _quoted(text: str) -> str:
@@ -97,11 +98,21 @@ def _xyz(positions: Any, names: Any, label: str) -> bytes:
 class _Writer:
     def __init__(self) -> None:
         self.files: dict[str, bytes] = {}
+        self.fields: dict[str, Any] = {}
 
     def attach(self, place: Place, extension: str, contents: bytes) -> str:
         stem = "".join(c if c.isalnum() or c in "._" else f"%{ord(c):x}" for c in ".".join(place))
         self.files[stem + extension] = contents
         return _quoted(stem + extension)
+
+    def field(self, place: Place, values: Any) -> str:
+        """An array where the file has an expression becomes a field, which the expression names."""
+        label, name = ".".join(place), "_".join(place)
+        array = plain_array(values, label)
+        if not numpy.isfinite(array).all():
+            raise Error(f"{label}: the array has numbers that are not finite")
+        self.fields[name] = array
+        return _quoted(f"field.{name}")
 
     def entries(self, place: Place, table: Any) -> list[str]:
         entries = dict(named(table, ".".join(place)))
@@ -128,6 +139,8 @@ class _Writer:
                 return self.attach(place, ".csv", _edges(value, label))
             case ("fields", _) | ("tissue", "mask") if numpy.ndim(value) > 0:
                 return self.attach(place, ".npy", _npy(value, label))
+            case ("stimulus" | "region" | "pacing", *_, key) if key in _EXPRESSIONS and numpy.ndim(value) > 0:
+                return self.field(place, value)
             case ("tissue", "diffusivity" | "fibres", *_) if _is_array(value):
                 # Up to three numbers are one for each axis.
                 if value.ndim > 1 or len(value) > 3 or len(place) > 2:
@@ -153,4 +166,7 @@ def describe(**tables: object) -> tuple[str, dict[str, bytes]]:
     if not given:
         return "", {}
     writer = _Writer()
-    return "\n".join(writer.entries((), given)), writer.files
+    own_fields = dict(named(given.pop("fields", {}), "fields"))
+    lines = writer.entries((), given)
+    lines += writer.entries((), {"fields": writer.fields | own_fields or None})
+    return "\n".join(lines), writer.files

@@ -188,8 +188,8 @@ class Result(Traces):
         cells = f"{' x '.join(map(str, self.shape))} cells" if self.shape else "1 cell"
         lines = [f"Result of {cells} on {self.summary['device']}"]
         if self:
-            span = f"{self.time.min():g} to {self.time.max():g} {self._time_unit}" if len(self.time) else ""
-            lines += [f"  time      {len(self.time)} rows, {span}".rstrip(", "), f"  traces    {some(self)}"]
+            span = f"{self.time.min():g} to {self.time.max():g} {self._time_unit}" if len(self.time) else "none"
+            lines += [f"  time      {len(self.time)} from {span}".rstrip(), f"  traces    {some(self)}"]
         for title, names in [("measures", self.measures), ("labels", self.labels)]:
             lines += [f"  {title:10}{some(names)}"] if names else []
         lines += [f"  failed    {len(self._answer['failed'])} cells"] if self._answer["failed"] else []

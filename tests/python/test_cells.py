@@ -179,6 +179,8 @@ def test_a_file_that_cannot_be_loaded_is_an_error(tmp_path):
     for path, message in [("absent.cellml", "cannot read"), ("bad.toml", "bad.toml:3: unknown key"), (".", "cannot")]:
         with pytest.raises(blastema.Error, match=message):
             blastema.load(tmp_path / path)
+    with pytest.raises(blastema.Error, match="replica exchange"):
+        blastema.load(EXAMPLES / "remd/argon.toml")
 
 
 def test_cells_that_fail_are_a_warning_at_the_callers_line(ramp):

@@ -93,6 +93,15 @@ def test_points_and_a_pseudo_ecg_have_their_own_shapes(ramp):
     same(ramp.run([0, 1], **options)["ecg.lead"], result["ecg.lead"])
 
 
+def test_a_stimulus_takes_arrays(ramp):
+    pulses = [
+        {"where": [True, True, False], "start": numpy.array([0, 0.5, 0]), "value": 1},
+        {"start": 0.75, "value": [0, 0, 4]},
+    ]
+    stimulus = [{"variable": "cell.current", "duration": 0.25, **pulse} for pulse in pulses]
+    same(ramp.run([0.5, 1], population=3, stimulus=stimulus, **EULER)["cell.V"], [[0.5, 0, 0], [0.5, 0.5, 2]])
+
+
 def test_a_diffusivity_that_names_a_constant_follows_it(ramp):
     tissue = {**GRID, "shape": [2], "diffusivity": "cell.k"}
     for k in [0.5, 1]:

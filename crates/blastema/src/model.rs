@@ -7,7 +7,7 @@ use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use blastema_diagnostics::Problems;
+use blastema_diagnostics::{Location, Problem, Problems};
 use blastema_experiment::{Experiment, Options, Purpose};
 use blastema_formats::Loaded;
 pub use outcome::{Arrangement, CellResult, Outcome, Trace};
@@ -113,6 +113,11 @@ impl Model {
     /// Reads a model, or an experiment if the name ends in `.toml`.
     pub fn load(path: impl AsRef<Path>) -> Result<Self, Problems> {
         let (path, is_experiment) = (path.as_ref(), is_experiment(path.as_ref()));
+        if blastema_remd::Setup::recognises(path) {
+            let problem =
+                Problem::new("this file describes replica exchange, and not a model").help("give it to `remd`");
+            return Err(problem.at(Location::whole_file(path)).into());
+        }
         let (mut experiment, mut problems) = if is_experiment { Experiment::read(path) } else { Default::default() };
         // A column for each cell is costly, and only the checks are wanted here.
         experiment.options.records_mut().for_each(|record| record.as_fields = true);
