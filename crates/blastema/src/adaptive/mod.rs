@@ -35,7 +35,7 @@ pub(crate) struct Adaptive {
 
 enum Solver {
     /// With the reason, for a population, why it is not a batch.
-    Single(Single, Option<&'static str>),
+    Single(Box<Single>, Option<&'static str>),
     Batch(Batch),
 }
 
@@ -80,7 +80,7 @@ impl Adaptive {
         }
         let solver = match (study.cells > 1).then(|| Batch::new(&system)) {
             Some(Ok(batch)) => Solver::Batch(batch),
-            refusal => Solver::Single(Single::new(&system), refusal.and_then(Result::err)),
+            refusal => Solver::Single(Single::new(&system).into(), refusal.and_then(Result::err)),
         };
         Ok(Self { system, solver, cells: study.cells, results })
     }
