@@ -6,7 +6,7 @@
 //! use blastema::{Model, Run, Values};
 //!
 //! let model = Model::load("../../examples/models/luo_rudy_1991.cellml")?;
-//! let run = Run::at([0.0, 20.0]).record("membrane.V").set(Values::by_cell("membrane.V", vec![-84.0, -40.0]));
+//! let run = Run::at([0.0, 5.0]).record("membrane.V").set(Values::by_cell("membrane.V", vec![-84.0, -40.0]));
 //! let outcome = model.run(run)?;
 //! assert_eq!(outcome.rows.values[..2], [-84.0, -40.0]);
 //! assert!(outcome.rows.values[2] < -80.0 && outcome.rows.values[3] > 0.0, "only the second cell fires");
