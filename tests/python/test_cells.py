@@ -183,6 +183,15 @@ def test_a_file_that_cannot_be_loaded_is_an_error(tmp_path):
         blastema.load(EXAMPLES / "remd/argon.toml")
 
 
+def test_a_repeated_run_warns_and_fails_like_the_first(ramp):
+    pulse = {"variable": "cell.current", "value": 1, "start": 0, "duration": 0.1}
+    for _ in range(2):
+        with pytest.warns(blastema.BlastemaWarning, match="^`duration`: the pulse is shorter than a step"):
+            ramp.run([1], stimulus=pulse, **EULER)
+        with pytest.raises(blastema.RunError, match="`cell.y` changes too abruptly"):
+            ramp.run([2], set={"cell.growth": 1})
+
+
 def test_cells_that_fail_are_a_warning_at_the_callers_line(ramp):
     with pytest.warns(blastema.BlastemaWarning) as caught:
         result = ramp.run(

@@ -79,6 +79,7 @@ def interrupt_once_running():
 
 
 def test_ctrl_c_stops_a_run_and_the_model_runs_again(ramp):
+    # The second run is a repeat, which stays on the caller's thread.
     for _ in range(2):
         with pytest.raises(KeyboardInterrupt):
             ramp.run(**ENDLESS, progress=interrupt_once_running())

@@ -188,7 +188,40 @@ impl Model {
     /// # Ok::<(), Error>(())
     /// ```
     pub fn run_watched(&self, mut run: Run, watcher: Watcher) -> Result<Outcome, Error> {
-        let mut prepared = self.prepare(&mut run)?;
+        let key = Key::of(&mut run)?;
+        let prepared = match self.take(|prepared| prepared.serves(&key, &run)) {
+            Some(prepared) => prepared,
+            None => {
+                let berth = self.take(|prepared| prepared.is_like(&key, &run)).and_then(Prepared::into_berth);
+                Prepared::new(self, key, &run, berth)?
+            }
+        };
+        self.run_prepared(prepared, run, watcher)
+    }
+
+    /// Like [`Self::run_watched`], but only for one cell in this process, and if an earlier run has been compiled that
+    /// serves. Such a run needs no large stack, and is seldom long without news. `None` leaves `run` as it was.
+    ///
+    /// ```
+    /// use blastema::{Event, Model, Run, Values};
+    ///
+    /// let model = Model::load("../../examples/models/enzyme.xml")?;
+    /// let run = |km| Run::at([1.0]).set(Values::shared("Km", km));
+    /// let mut carry_on = |_: Event| std::ops::ControlFlow::Continue(());
+    /// assert!(model.repeat(&mut run(0.1), &mut carry_on).is_none());
+    /// model.run(run(0.1))?;
+    /// assert!(model.repeat(&mut run(0.2), &mut carry_on).is_some());
+    /// # Ok::<(), blastema::Error>(())
+    /// ```
+    pub fn repeat(&self, run: &mut Run, watcher: Watcher) -> Option<Result<Outcome, Error>> {
+        let DeviceRequest { protection: None, cluster, .. } = &run.device else { return None };
+        (cluster.more_devices.is_empty() && cluster.ranks.is_alone()).then_some(())?;
+        let key = Key::of(run).ok()?;
+        let prepared = self.take(|prepared| prepared.is_one_cell() && prepared.serves(&key, run))?;
+        Some(self.run_prepared(prepared, std::mem::take(run), watcher))
+    }
+
+    fn run_prepared(&self, mut prepared: Prepared, run: Run, watcher: Watcher) -> Result<Outcome, Error> {
         let outcome = prepared.run(run, watcher);
         let mut waiting = self.waiting();
         let mut room = Some(MOST_PREPARED_BYTES);
@@ -203,18 +236,10 @@ impl Model {
         outcome
     }
 
-    fn prepare(&self, run: &mut Run) -> Result<Prepared, Problems> {
-        let key = Key::of(run)?;
-        let earlier = {
-            let mut waiting = self.waiting();
-            let fitting = waiting.iter().rposition(|prepared| prepared.serves(&key, run));
-            let place = fitting.or_else(|| waiting.iter().rposition(|prepared| prepared.is_like(&key, run)));
-            place.map(|place| (waiting.remove(place), fitting.is_some()))
-        };
-        match earlier {
-            Some((prepared, true)) => Ok(prepared),
-            earlier => Prepared::new(self, key, run, earlier.and_then(|(prepared, _)| prepared.into_berth())),
-        }
+    /// The last used of those that suit.
+    fn take(&self, suits: impl Fn(&Prepared) -> bool) -> Option<Prepared> {
+        let mut waiting = self.waiting();
+        waiting.iter().rposition(suits).map(|place| waiting.remove(place))
     }
 
     fn waiting(&self) -> MutexGuard<'_, Vec<Prepared>> {

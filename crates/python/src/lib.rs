@@ -3,6 +3,7 @@
 #![cfg(feature = "extension")]
 
 mod answers;
+mod direct;
 mod requests;
 mod supervisor;
 
@@ -20,9 +21,9 @@ mod _native {
     use pyo3::prelude::*;
     use pyo3::types::PyDict;
 
-    use crate::answers;
     use crate::requests::{Described, DeviceOptions, Launcher, RunOptions};
     use crate::supervisor::supervise;
+    use crate::{Error, answers, direct};
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -74,9 +75,16 @@ mod _native {
             device: DeviceOptions,
             listener: &Bound<'py, PyAny>,
         ) -> PyResult<Bound<'py, PyDict>> {
-            let model = self.0.clone();
+            let refusal = |problem: blastema::Problem| Error::new_err(problem.to_string());
+            let (request, faults) = device.split().map_err(refusal)?;
+            let (model, mut run) = (self.0.clone(), options.into_run(request).map_err(refusal)?);
+            if faults.is_none()
+                && let Some(outcome) = direct::attempt(listener, |watcher| model.repeat(&mut run, watcher))?
+            {
+                return answers::of_run(listener.py(), outcome);
+            }
             let outcome = supervise(listener, move |reporter| {
-                let run = options.into_run(device.into_request(reporter)?)?;
+                faults.map_or(Ok(()), |faults| faults.add_to(&mut run.device, reporter))?;
                 model.run_watched(run, &mut |event| reporter.hear(event))
             });
             answers::of_run(listener.py(), outcome?)
@@ -91,7 +99,8 @@ mod _native {
         listener: &Bound<'py, PyAny>,
     ) -> PyResult<Bound<'py, PyDict>> {
         let outcome = supervise(listener, move |reporter| {
-            let request = device.into_request(reporter)?;
+            let (mut request, faults) = device.split()?;
+            faults.map_or(Ok(()), |faults| faults.add_to(&mut request, reporter))?;
             blastema::run_remd(file.as_deref(), description.into(), request, &mut |event| reporter.hear(event))
         });
         answers::of_remd(listener.py(), outcome?)

@@ -141,7 +141,7 @@ pub struct DeviceOptions(String, Option<NonZeroUsize>, Option<FaultOptions>);
 
 #[derive(FromPyObject)]
 #[pyo3(from_item_all)]
-struct FaultOptions {
+pub struct FaultOptions {
     redundancy: Option<u64>,
     spares: Option<u64>,
     servers: Option<String>,
@@ -157,32 +157,36 @@ struct FaultOptions {
 }
 
 impl DeviceOptions {
-    pub fn into_request(self, reporter: &Reporter) -> Result<DeviceRequest, Problem> {
+    /// The request without the options for faults, and those.
+    pub fn split(self) -> Result<(DeviceRequest, Option<FaultOptions>), Problem> {
         let Self(devices, threads, faults) = self;
-        let request = DeviceRequest {
-            threads,
-            ..read("--device", &devices, Devices::from_str)?.value.request(Default::default())
-        };
-        let Some(faults) = faults else { return Ok(request) };
+        let devices = read("--device", &devices, Devices::from_str)?.value;
+        Ok((DeviceRequest { threads, ..devices.request(Default::default()) }, faults))
+    }
+}
+
+impl FaultOptions {
+    pub fn add_to(self, request: &mut DeviceRequest, reporter: &Reporter) -> Result<(), Problem> {
         let count = |count: u64| count.try_into().unwrap_or(u8::MAX);
-        let inject = faults.inject.iter().map(|text| Ok(read("--inject", text, str::parse)?.value));
+        let inject = self.inject.iter().map(|text| Ok(read("--inject", text, str::parse)?.value));
         let safeguards = Safeguards {
-            redundancy: faults.redundancy.map(count),
-            spares: faults.spares.map(count),
-            servers: optional("--servers", faults.servers, str::parse)?.map(|given| given.value),
-            spare_servers: optional("--spare-servers", faults.spare_servers, str::parse)?.map(|given| given.value),
-            discover: faults.discover,
-            allow_degraded: faults.allow_degraded,
-            credentials: faults.credentials,
-            checkpoint: faults.checkpoint,
-            resume: faults.resume,
-            checkpoint_every: faults.checkpoint_every,
+            redundancy: self.redundancy.map(count),
+            spares: self.spares.map(count),
+            servers: optional("--servers", self.servers, str::parse)?.map(|given| given.value),
+            spare_servers: optional("--spare-servers", self.spare_servers, str::parse)?.map(|given| given.value),
+            discover: self.discover,
+            allow_degraded: self.allow_degraded,
+            credentials: self.credentials,
+            checkpoint: self.checkpoint,
+            resume: self.resume,
+            checkpoint_every: self.checkpoint_every,
             inject: inject.collect::<Result<_, Problem>>()?,
         };
         reporter.warn_of(&safeguards.check()?);
-        let protection = safeguards.protection(blastema::cli::Launcher::from(faults.launcher).worker(), reporter.log());
+        let protection = safeguards.protection(blastema::cli::Launcher::from(self.launcher).worker(), reporter.log());
         let checkpoints = safeguards.checkpoints(Default::default());
         checkpoints.iter().for_each(|checkpoints| reporter.stop_through(checkpoints.interrupted.clone()));
-        Ok(DeviceRequest { protection, checkpoints, ..request })
+        (request.protection, request.checkpoints) = (protection, checkpoints);
+        Ok(())
     }
 }

@@ -15,7 +15,7 @@ use pyo3::prelude::*;
 
 use crate::{Error, RunError};
 
-const POLL: Duration = Duration::from_millis(50);
+pub const POLL: Duration = Duration::from_millis(50);
 /// Work that has not stopped this long after an exception is left to end by itself.
 const PATIENCE: Duration = Duration::from_millis(750);
 
@@ -130,10 +130,15 @@ pub fn supervise<T: Send + 'static>(
     let bug = |_| Error::new_err("this is a bug in Blastema; please report it with the input that caused it");
     let outcome = answers.try_recv().map_err(bug)?;
     IDLE.set(Some(helper));
-    let has_started = shared.steps.get().is_some();
-    outcome.map_err(
-        |error| if has_started { RunError::new_err(error.to_string()) } else { Error::new_err(error.to_string()) },
-    )
+    outcome.map_err(|error| exception_for(&error, shared.steps.get().is_some()))
+}
+
+pub fn exception_for(error: &blastema::Error, has_started: bool) -> PyErr {
+    if has_started { RunError::new_err(error.to_string()) } else { Error::new_err(error.to_string()) }
+}
+
+pub fn tell_progress(listener: &Bound<PyAny>, step: u64, steps: u64) -> PyResult<()> {
+    listener.call_method1("progress", (step as f64 / steps.max(1) as f64,)).map(drop)
 }
 
 fn receive(py: Python, news: &mut Receiver<News>, timeout: Duration) -> Result<News, RecvTimeoutError> {
@@ -146,14 +151,14 @@ fn attend(listener: &Bound<PyAny>, shared: &Shared, news: &mut Receiver<News>) -
         // Ctrl-C also ends a compiler that is running, and what the run says of that is beside the point.
         listener.py().check_signals()?;
         match (received, shared.steps.get()) {
-            (Ok(News::Warning(text)), _) => listener.call_method1("warn", (text,))?,
-            (Ok(News::Log(line)), _) => listener.call_method1("log", (line,))?,
+            (Ok(News::Warning(text)), _) => drop(listener.call_method1("warn", (text,))?),
+            (Ok(News::Log(line)), _) => drop(listener.call_method1("log", (line,))?),
             (Ok(News::Done) | Err(RecvTimeoutError::Disconnected), _) => return Ok(()),
-            (Err(RecvTimeoutError::Timeout), None) => continue,
+            (Err(RecvTimeoutError::Timeout), None) => {}
             (Err(RecvTimeoutError::Timeout), Some(&steps)) => {
-                listener.call_method1("progress", (shared.step.load(Relaxed) as f64 / steps.max(1) as f64,))?
+                tell_progress(listener, shared.step.load(Relaxed), steps)?
             }
-        };
+        }
     }
 }
 

@@ -83,6 +83,10 @@ impl Prepared {
         Ok(Self { key, source, job, fixed, is_population, stamps, compiling_seconds, bytes })
     }
 
+    pub fn is_one_cell(&self) -> bool {
+        self.job.study.cells == 1
+    }
+
     pub fn into_berth(self) -> Option<Berth> {
         self.job.berth
     }
