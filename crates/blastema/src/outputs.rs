@@ -52,8 +52,10 @@ pub enum Output {
 impl Outputs {
     /// For a kind of run that has only traces and a summary.
     pub fn refuse_extras(&self, kind: &str) -> Result<(), Problem> {
-        if self.measures.is_some() || self.state.is_some() || self.report.is_some() {
-            return Err(Problem::new(format!("measures, saved states and reports are not supported in {kind}")));
+        if self.measures.is_some() || self.state.is_some() || self.report.is_some() || self.timelines.is_some() {
+            return Err(Problem::new(format!(
+                "measures, saved states, reports and traces of ranks are not supported in {kind}"
+            )));
         }
         Ok(())
     }

@@ -76,8 +76,8 @@ impl Simulations {
         on_event: &mut dyn FnMut(Event),
     ) -> Result<SimulationsSummary, Error> {
         outputs.refuse_extras("SED-ML")?;
-        if device.checkpoints.is_some() || outputs.timelines.is_some() {
-            return Err(Problem::new("checkpoints and traces of ranks are not supported for SED-ML").into());
+        if device.checkpoints.is_some() {
+            return Err(Problem::new("checkpoints are not supported for SED-ML").into());
         }
         let outputs = if device.cluster.ranks.leads() { outputs } else { &Outputs::default() };
         let tables = outputs.traces.as_ref().map(|traces| self.destinations(traces)).transpose()?.unwrap_or_default();

@@ -143,3 +143,8 @@ fn an_earlier_description_never_outlives_its_rows() {
     folder.call("convert plain.csv a.csv").exits(0);
     assert!(!folder.path("a.csv-metadata.json").exists());
 }
+
+#[test]
+fn an_output_that_a_sweep_would_not_write_is_refused() {
+    sweep(&line(), &[A, B].concat(), "", "--trace t.json").exits(1).says("not supported in a sweep");
+}

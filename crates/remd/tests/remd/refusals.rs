@@ -87,7 +87,7 @@ fn malformed_and_overlapping_positions() {
     let path = folder.path().join("start.xyz");
     let system = format!("positions = '{}'", path.display());
     for (text, expected) in [
-        ("", "start.xyz:1: expected the number of atoms"),
+        ("", "start.xyz: the file is empty"),
         ("99999999999999999\n\nAr 0 0 0", "ends after 1 of 99999999999999999 atoms"),
         ("1\n\nAr 0 0 0\nAr 1 1 1", "start.xyz:4: expected the number of atoms"),
         ("2\n\nAr 0 0 0\nAr 1 1", "start.xyz:4: expected 4 columns, not 3"),
