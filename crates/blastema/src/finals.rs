@@ -31,8 +31,14 @@ pub(crate) fn measure(
 
     // Many modules may share a class, so each of its variables is read once, for all names that have instances in it.
     let mut owners = BTreeMap::<(ClassId, VariableId), FxHashMap<u64, Vec<usize>>>::new();
+    // An exact sum and a launch for each of a single cell's variables would take longer than a short run.
+    let mut lone = BTreeMap::<ClassId, (Vec<usize>, Vec<VariableId>)>::new();
     for (index, Recorded { probes, .. }) in recorded.iter().enumerate() {
         let (class, variable) = (probes[0].class, probes[0].variable);
+        if probes.len() == 1 && study.model.class(class).instances == 1 && simulation.ranks().is_alone() {
+            lone.entry(class).or_default().extend([(index, variable)]);
+            continue;
+        }
         let fills_class = probes.len() as u64 == study.instances_per_cell(class)
             && probes.iter().all(|probe| (probe.class, probe.variable) == (class, variable));
         if fills_class && failed_cells.is_empty() {
@@ -43,6 +49,12 @@ pub(crate) fn measure(
         for probe in probes {
             owners.entry((probe.class, probe.variable)).or_default().entry(probe.instance).or_default().push(index);
         }
+    }
+    for (class, (indices, variables)) in lone {
+        let values = simulation.only_values(class, &variables)?;
+        // An exact sum of -0 is 0.
+        let tally = |value: f64| Tally { min: value, max: value, sum: value + 0.0, count: 1.0 };
+        indices.into_iter().zip(values).for_each(|(index, value)| tallies[index] = tally(value));
     }
     for ((class, variable), owners) in owners {
         let per_cell = study.instances_per_cell(class);

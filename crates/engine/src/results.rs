@@ -17,6 +17,8 @@ use crate::{Failure, RunError, Simulation};
 
 /// How many instances' failure codes are on the host at once.
 const CHUNK: u64 = 1 << 20;
+/// Up to so many values are hashed sooner on the host than by a launch.
+const FEW: u64 = 64;
 
 /// Over the instances of a class that have not failed. All are NaN if one value is, or if there are none.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -128,7 +130,7 @@ impl Simulation<'_> {
         for ClassPlan { instances, slots, states, .. } in &self.plan.classes {
             let (first, length) = (slots.owned.start, slots.owned_count());
             for &(_, place) in states {
-                if let Numbering::Shifted(_) = slots.numbering {
+                if matches!(slots.numbering, Numbering::Shifted(_)) && length > FEW {
                     let from = self.locate(place.buffer.at(place.element + first));
                     let (spec, first_key) = (self.plan.buffer(place.buffer).spec, column_key + slots.id(first));
                     ranges.push(HashRange { from, spec, length, first_key, chunk_length: u64::MAX });
@@ -191,6 +193,15 @@ impl Simulation<'_> {
             receive(0, &all);
         }
         Ok(())
+    }
+
+    /// The same for several variables at once, in a class of one instance on a rank that is alone.
+    pub fn only_values(&mut self, class: ClassId, variables: &[VariableId]) -> Result<Vec<f64>, RunError> {
+        let mut values = Vec::with_capacity(variables.len());
+        self.read_out(class, variables, |simulation, _, _, place| {
+            simulation.read::<f64>(place, 0, 1).map(|value| values.extend(value))
+        })?;
+        Ok(values)
     }
 
     /// The same for the owned instances, by slot.
