@@ -99,6 +99,17 @@ def optional_whole(value: Any, label: str, least: int = 0, most: int = 2**64 - 1
     return None if value is None else whole(value, label, least, most)
 
 
+def flag(value: object, label: str) -> bool:
+    """A path or `"off"` would count as true."""
+    if not isinstance(value, numbers.Integral | numpy.bool_ | None):
+        raise TypeError(f"{label}: expected True or False, not {type(value).__name__}")
+    return bool(value)
+
+
+def optional_path(value: FilePath | None) -> str | None:
+    return None if value is None else os.path.expanduser(value)
+
+
 def text(value: object, label: str) -> str:
     if not isinstance(value, str):
         raise TypeError(f"{label}: expected text, not {type(value).__name__}")
@@ -144,8 +155,8 @@ def device(name: str, threads: int | None, faults: Mapping[str, Any]) -> tuple[s
         return *choice, None
     if unknown := faults.keys() - Faults.__annotations__.keys():
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
-    options: dict[str, Any] = {key: faults.get(key) for key in ["credentials", "checkpoint"]}
-    options |= {key: bool(faults.get(key)) for key in ["discover", "allow_degraded", "resume"]}
+    options: dict[str, Any] = {key: optional_path(faults.get(key)) for key in ["credentials", "checkpoint"]}
+    options |= {key: flag(faults.get(key), key) for key in ["discover", "allow_degraded", "resume"]}
     options |= {key: optional_text(faults.get(key), key) for key in ["servers", "spare_servers"]}
     options |= {key: optional_whole(faults.get(key), f"--{key}") for key in ["redundancy", "spares"]}
     options["checkpoint_every"] = optional_whole(faults.get("checkpoint_every"), "--checkpoint-every", 1)

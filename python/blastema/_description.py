@@ -132,6 +132,10 @@ class _Writer:
             return _quoted(os.path.abspath(value))
         match place:
             case ("initial",):
+                # A table has no shape, so a field stands in for the library to check.
+                shapes = {numpy.shape(values) for _, values in named(value, label)}
+                grids = sorted(shape for shape in shapes if len(shape) > 1)
+                self.fields |= {"initial" + "_" * k: numpy.zeros(shape) for k, shape in enumerate(grids)}
                 return self.attach(place, ".csv", _state(value, label))
             case ("population", "table"):
                 return self.attach(place, ".csv", _csv(_columns(value, label)))

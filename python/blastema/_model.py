@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 
 _ROWS_SHOWN = 60
 
+_Stamp = tuple[int, int] | None
+
 
 @dataclass(frozen=True)
 class Variable:
@@ -61,11 +63,11 @@ class Model:
 
     def __init__(self, path: FilePath) -> None:
         self._native = _native.Model(os.path.expanduser(path), Listener())
-        absolute, name, time_unit = self._native.facts()
+        absolute, name, time_unit, files = self._native.facts()
         self.path: Path = Path(absolute)
         self.name: str = name
         self.time_unit: str = time_unit
-        self._stamp = _stamp(self.path)
+        self._stamps = tuple(_stamp(Path(file)) for file in files)
 
     @cached_property
     def variables(self) -> Variables:
@@ -172,12 +174,12 @@ class Model:
             "method": arguments.optional_text(method, "--method"),
             "rtol": arguments.optional_amount(rtol, "--rtol"),
             "atol": arguments.optional_amount(atol, "--atol"),
-            "tables": None if tables is None else bool(tables),
+            "tables": None if tables is None else arguments.flag(tables, "tables"),
             "precision": arguments.optional_text(precision, "--precision"),
             "seed": arguments.optional_whole(seed, "--seed"),
             "every": arguments.optional_amount(every, "--every"),
             "record_from": arguments.optional_amount(record_from, "record_from"),
-            "save_state": bool(save_state),
+            "save_state": arguments.flag(save_state, "save_state"),
             "description": description,
             **_sites(cells, points),
         }
@@ -190,7 +192,7 @@ class Model:
         return f"<Model {self.name!r} from {self.path.name}: {counts}; time in {self.time_unit or 'no stated unit'}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _load_again, (self.path, self._stamp)
+        return _load_again, (self.path, self._stamps)
 
     def __copy__(self) -> "Model":
         return self
@@ -204,16 +206,16 @@ def load(path: FilePath) -> Model:
     return Model(path)
 
 
-def _stamp(path: Path) -> tuple[int, int] | None:
+def _stamp(path: Path) -> _Stamp:
     return (path.stat().st_size, zlib.crc32(path.read_bytes())) if path.is_file() else None
 
 
 @lru_cache(maxsize=8)
-def _load_again(path: Path, stamp: tuple[int, int] | None) -> Model:
+def _load_again(path: Path, stamps: tuple[_Stamp, ...]) -> Model:
     """A worker process is sent the model with each task, and should compile it only once."""
     model = Model(path)
-    if model._stamp != stamp:
-        raise Error(f"`{path}` has changed since the model was loaded")
+    if model._stamps != stamps:
+        raise Error(f"`{path}`, or a model that it names, has changed since the model was loaded")
     return model
 
 

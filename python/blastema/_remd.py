@@ -1,6 +1,5 @@
 """Replica-exchange molecular dynamics."""
 
-import os
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
@@ -112,6 +111,6 @@ def remd(
         minimise=minimise,
         output=output,
     )
-    file = None if path is None else os.path.expanduser(path)
+    file = arguments.optional_path(path)
     with Listener(progress) as listener:
         return RemdResult(_native.remd(file, description, arguments.device(device, threads, faults), listener))

@@ -1,6 +1,7 @@
 """Loading, times, values, errors and warnings."""
 
 import json
+import os
 import warnings
 
 import numpy
@@ -81,6 +82,26 @@ def test_a_run_leaves_nothing_behind(ramp):
     same(ramp.run([2], set={"cell.growth": 0})["cell.y"], [1])
 
 
+def test_a_data_file_is_known_by_its_contents_and_the_working_folder(ramp, tmp_path, monkeypatch):
+    def start(folder, voltage):
+        (tmp_path / folder).mkdir(exist_ok=True)
+        monkeypatch.chdir(tmp_path / folder)
+        (tmp_path / folder / "cells.csv").write_text(f"v\n{voltage}\n")
+        os.utime("cells.csv", (0, 0))
+        return ramp.run([0], population={"table": "cells.csv"}, set={"cell.V": "row.v"}, **EULER)["cell.V"].item()
+
+    assert [start("a", 1), start("a", 2), start("b", 3)] == [1, 2, 3]
+
+
+def test_an_initial_state_must_have_the_shape_of_the_tissue(ramp):
+    options = {"tissue": {"shape": [3, 2], "spacing": 1, "voltage": "cell.V", "diffusivity": 0.1}, **EULER}
+    voltage, others = numpy.arange(6.0).reshape(2, 3), {"cell.x": 1, "cell.y": 1}
+    for given in [voltage, voltage.ravel()]:
+        same(ramp.run([0], initial={"cell.V": given, **others}, **options)["cell.V"][0], voltage)
+    with pytest.raises(blastema.Error, match=r"initial.* has the shape \[3, 2\], not \[2, 3\]"):
+        ramp.run([0], initial={"cell.V": voltage.T, **others}, **options)
+
+
 class Pint:
     """As much of a pint quantity as is used."""
 
@@ -145,6 +166,8 @@ def test_values_are_numbers_quantities_expressions_or_arrays(ramp):
         ({"threads": 0}, blastema.Error, "from 1 to 4096"),
         ({"redundancy": 300}, blastema.Error, "from 1 to 4"),
         ({"resume": True}, blastema.Error, "--checkpoint"),
+        ({"save_state": "state.csv"}, TypeError, "save_state: expected True or False"),
+        ({"tables": "off"}, TypeError, "tables: expected True or False"),
         ({"lenght": 1}, TypeError, "lenght"),
         ({"cells": [True]}, TypeError, "not a mask"),
         ({"cells": [1]}, blastema.Error, "no cell 1"),

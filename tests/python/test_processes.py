@@ -72,6 +72,37 @@ def test_a_pickled_model_is_refused_if_its_file_has_changed(tmp_path):
         pickle.loads(pickled)
 
 
+def test_a_change_in_an_experiments_model_reaches_other_processes_and_checkpoints(tmp_path):
+    path, experiment = Path(shutil.copy(RAMP, tmp_path)), tmp_path / "study.toml"
+    experiment.write_text("model = 'ramp.cellml'")
+    old = blastema.load(experiment)
+    same(pickle.loads(pickle.dumps(old)).run([0])["cell.x"], [8])
+    path.write_text(path.read_text().replace('"8"', '"9"'))
+    same(pickle.loads(pickle.dumps(blastema.load(experiment))).run([0])["cell.x"], [9])
+    same(old.run([0])["cell.x"], [8])
+    with pytest.raises(blastema.Error, match="ramp.cellml` has changed"):
+        old.run([1], checkpoint=tmp_path / "saved", **EULER)
+
+
+def test_a_checkpoint_may_be_in_the_home_folder(ramp, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.chdir(tmp_path)
+    ramp.run([1], checkpoint="~/saved", device="interpreter", **EULER)
+    assert (tmp_path / "saved").is_dir()
+
+
+def test_a_device_that_stood_in_for_an_interrupted_run_is_not_kept(monkeypatch):
+    def stop(_):
+        raise KeyboardInterrupt
+
+    # Ctrl-C makes a compiler fail too.
+    monkeypatch.setenv("CC", "false")
+    model = blastema.load(RAMP)
+    for _ in range(2):
+        with pytest.warns(blastema.BlastemaWarning, match="a faster device"), pytest.raises(KeyboardInterrupt):
+            model.run(**ENDLESS | {"device": "auto"}, progress=stop)
+
+
 def interrupt_once_running():
     """A `progress` function. Another thread sends the signal, which it can only do if the run has released the GIL."""
     sender = threading.Timer(0.1, os.kill, [os.getpid(), signal.SIGINT])

@@ -99,7 +99,12 @@ impl Job {
         let threads = request.thread_count();
         lock(&berth.0).outlook = outlook(work, threads);
         request.on_first_fit(&Demand { work, ..*demand }, |opened, refusals| {
-            attempt(lend(Kept::new(opened.device, threads)), refusals)
+            let outcome = attempt(lend(Kept::new(opened.device, threads)), refusals);
+            // Ctrl-C also ends a compiler, and the device that stood in must not serve all later runs.
+            if matches!(outcome, Err(Error::Listener(_))) && !refusals.is_empty() {
+                lock(&berth.0).kept = None;
+            }
+            outcome
         })
     }
 

@@ -2,6 +2,7 @@
 
 mod outcome;
 mod prepared;
+mod stamps;
 
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
@@ -12,6 +13,7 @@ use blastema_experiment::{Experiment, Options, Purpose};
 use blastema_formats::Loaded;
 pub use outcome::{Arrangement, CellResult, Outcome, Trace};
 use prepared::{Key, Prepared};
+use stamps::Stamps;
 
 use crate::job::{apply, is_experiment, load_model};
 use crate::listing::{VariableInfo, variables_at_start};
@@ -46,6 +48,8 @@ pub struct Model {
     path: PathBuf,
     file: Option<TomlFile>,
     loaded: Loaded,
+    /// Of the files that are not read again.
+    stamps: Stamps,
     /// An experiment's, whose model is too large to keep for this alone.
     variables: Option<Vec<VariableInfo>>,
     warnings: Problems,
@@ -135,12 +139,19 @@ impl Model {
         };
         loaded.files = loaded.files.iter().map(|file| absolute(file)).collect::<Result<_, _>>()?;
         let file = is_experiment.then(|| TomlFile::read(path)).transpose()?;
-        Ok(Self { path: absolute(path)?, file, loaded, variables, warnings, prepared: Mutex::default() })
+        let path = absolute(path)?;
+        let stamps = Stamps::of(std::iter::once(&path).chain(loaded.files.iter().filter(|file| **file != path)));
+        Ok(Self { path, file, loaded, stamps, variables, warnings, prepared: Mutex::default() })
     }
 
     /// The file that was loaded, as an absolute path.
     pub fn path(&self) -> &Path {
         &self.path
+    }
+
+    /// The files that are read only by [`Self::load`]: that one, an experiment's model, and what the model imports.
+    pub fn files(&self) -> impl Iterator<Item = &Path> {
+        self.stamps.files()
     }
 
     /// As the model's file gives it.
@@ -188,6 +199,11 @@ impl Model {
     /// # Ok::<(), Error>(())
     /// ```
     pub fn run_watched(&self, mut run: Run, watcher: Watcher) -> Result<Outcome, Error> {
+        // A checkpoint names its inputs by what is on the disk.
+        if let Some(file) = run.device.checkpoints.as_ref().and_then(|_| self.stamps.first_changed()) {
+            let problem = Problem::new(format!("`{}` has changed since the model was loaded", file.display()));
+            return Err(problem.help("load it again, so that the checkpoint is of the model in the file").into());
+        }
         let key = Key::of(&mut run)?;
         let prepared = match self.take(|prepared| prepared.serves(&key, &run)) {
             Some(prepared) => prepared,
@@ -199,8 +215,9 @@ impl Model {
         self.run_prepared(prepared, run, watcher)
     }
 
-    /// Like [`Self::run_watched`], but only for one cell in this process, and if an earlier run has been compiled that
-    /// serves. Such a run needs no large stack, and is seldom long without news. `None` leaves `run` as it was.
+    /// Like [`Self::run_watched`], but only for one cell in this process, without checkpoints, and if an earlier run
+    /// has been compiled that serves. Such a run needs no large stack, and is seldom long without news. `None` leaves
+    /// `run` as it was.
     ///
     /// ```
     /// use blastema::{Event, Model, Run, Values};
@@ -214,7 +231,7 @@ impl Model {
     /// # Ok::<(), blastema::Error>(())
     /// ```
     pub fn repeat(&self, run: &mut Run, watcher: Watcher) -> Option<Result<Outcome, Error>> {
-        let DeviceRequest { protection: None, cluster, .. } = &run.device else { return None };
+        let DeviceRequest { protection: None, checkpoints: None, cluster, .. } = &run.device else { return None };
         (cluster.more_devices.is_empty() && cluster.ranks.is_alone()).then_some(())?;
         let key = Key::of(run).ok()?;
         let prepared = self.take(|prepared| prepared.is_one_cell() && prepared.serves(&key, run))?;

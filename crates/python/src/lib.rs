@@ -59,9 +59,9 @@ mod _native {
             })
         }
 
-        /// The path, the name and the unit of time.
-        fn facts(&self) -> (PathBuf, &str, &str) {
-            (self.0.path().into(), self.0.name(), self.0.time_unit())
+        /// The path, the name, the unit of time and the files that were read.
+        fn facts(&self) -> (PathBuf, &str, &str, Vec<PathBuf>) {
+            (self.0.path().into(), self.0.name(), self.0.time_unit(), self.0.files().map(Into::into).collect())
         }
 
         fn variables(&self, listener: &Bound<PyAny>) -> PyResult<Vec<answers::Variable>> {

@@ -1,11 +1,12 @@
 //! A compiled run, and which later runs it can serve.
 
 use std::path::{Path, PathBuf};
-use std::time::{Instant, SystemTime};
+use std::time::Instant;
 
 use blastema_diagnostics::Problems;
 use blastema_experiment::{Experiment, Given, Layout, Options, Purpose, Values};
 
+use super::stamps::Stamps;
 use super::{Model, Outcome, Run};
 use crate::collector::{collect, room_for};
 use crate::job::{Compiled, apply, overrides, purpose_of};
@@ -32,7 +33,9 @@ pub(super) struct Prepared {
     fixed: Vec<(usize, Values)>,
     is_population: bool,
     /// The data files that were read.
-    stamps: Vec<(PathBuf, Option<(SystemTime, u64)>)>,
+    stamps: Stamps,
+    /// The working folder, if their paths may be relative to it.
+    folder: Option<PathBuf>,
     compiling_seconds: f64,
     /// Roughly the most memory that it holds.
     pub bytes: u64,
@@ -49,10 +52,6 @@ impl Key {
         run.options.values = values;
         Ok(Self { settings, end })
     }
-}
-
-fn stamp(file: &Path) -> Option<(SystemTime, u64)> {
-    file.metadata().ok().and_then(|file| Some((file.modified().ok()?, file.len())))
 }
 
 impl Prepared {
@@ -73,14 +72,16 @@ impl Prepared {
 
         let files = source.on_disk(files);
         let read_now = files.iter().filter(|file| **file != source.path && !model.loaded.files.contains(file));
-        let stamps = read_now.map(|file| (file.clone(), stamp(file))).collect();
+        let stamps = Stamps::of(read_now);
+        let follows_folder = model.file.is_none() && stamps.files().next().is_some();
+        let folder = source.path.parent().filter(|_| follows_folder).map(Path::to_owned);
         let values = run.options.values.iter().enumerate();
         let fixed =
             values.filter(|(place, _)| !job.study.is_open(*place)).map(|(place, it)| (place, it.clone())).collect();
         let (job, compiling_seconds) = (job.loaded_from(files, String::new(), began), began.elapsed().as_secs_f64());
         let attached: usize = source.description.attachments.0.values().map(|bytes| bytes.len()).sum();
         let bytes = job.bytes().saturating_add((attached + BYTES_PER_COLUMN * job.study.columns.len()) as u64);
-        Ok(Self { key, source, job, fixed, is_population, stamps, compiling_seconds, bytes })
+        Ok(Self { key, source, job, fixed, is_population, stamps, folder, compiling_seconds, bytes })
     }
 
     pub fn is_one_cell(&self) -> bool {
@@ -106,7 +107,8 @@ impl Prepared {
         };
         self.is_like(key, run)
             && self.fixed.iter().all(|(place, values)| is_same(values, &run.options.values[*place]))
-            && self.stamps.iter().all(|(file, then)| stamp(file) == *then)
+            && self.folder.as_ref().is_none_or(|then| std::env::current_dir().is_ok_and(|now| now == *then))
+            && self.stamps.first_changed().is_none()
     }
 
     pub fn run(&mut self, run: Run, watcher: Watcher) -> Result<Outcome, Error> {
