@@ -42,7 +42,7 @@ def _columns(table: Any, label: str) -> dict[str, list[Any]]:
         array = numpy.asarray(entries)
         if array.ndim != 1:
             raise Error(f"{label}: the column `{name}` has the shape {list(array.shape)}; it needs one size")
-        if array.dtype.kind in "bf":
+        if array.dtype.kind in "bf" or array.dtype.kind in "iu" and isinstance(entries, numpy.ma.MaskedArray):
             array = real_array(entries, label)
         columns[f"{name} ({unit})" if unit else name] = array.tolist()
     if len({len(column) for column in columns.values()}) != 1:
@@ -52,10 +52,11 @@ def _columns(table: Any, label: str) -> dict[str, list[Any]]:
 
 
 def _csv(columns: Mapping[str, Iterable[Any]]) -> bytes:
+    """Tabs and an index leave the reader nothing to guess: no row looks like a title, a comment or a blank."""
     output = io.StringIO()
-    writer = csv.writer(output, lineterminator="\n")
-    writer.writerow(columns)
-    writer.writerows(zip(*columns.values(), strict=True))
+    writer = csv.writer(output, delimiter="\t", lineterminator="\n")
+    writer.writerow(["", *columns])
+    writer.writerows((index, *row) for index, row in enumerate(zip(*columns.values(), strict=True)))
     return output.getvalue().encode()
 
 

@@ -43,6 +43,13 @@ def test_fixed_steps_give_their_own_values_and_lines_between_them(ramp):
     assert ramp.run([0.5], length=2, **EULER).summary["steps"] == 8
 
 
+@pytest.mark.parametrize("options", [{}, {"method": "euler", "step": 0.1}])
+def test_a_time_that_rounding_puts_after_the_end_is_the_end(ramp, options):
+    result = ramp.run([3 * 0.1, 0.3], length=0.3, **options)
+    same(result.time, [3 * 0.1, 0.3])
+    same(result["cell.x"], ramp.run([0.3, 0.3], **options)["cell.x"])
+
+
 def test_a_row_at_an_event_shows_what_follows_it():
     substrate = blastema.load(MODELS / "enzyme.xml").run([29.999, 30], record="[S]")["[S]"]
     assert substrate[0] < 1 and substrate[1] == 2
@@ -91,6 +98,25 @@ def test_a_data_file_is_known_by_its_contents_and_the_working_folder(ramp, tmp_p
         return ramp.run([0], population={"table": "cells.csv"}, set={"cell.V": "row.v"}, **EULER)["cell.V"].item()
 
     assert [start("a", 1), start("a", 2), start("b", 3)] == [1, 2, 3]
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        {"drug": ["a", "b", "7"]},
+        {"drug": ["#1", "", "sep=x"]},
+        {"drug": ["a|b", "c|d", "e|f"], "lot": ["x;y", "x;y", "x\ty"]},
+        {"drug": ["# a", "s", "c"], "dose": [1, 2, 3]},
+    ],
+)
+def test_a_table_keeps_its_columns_and_every_row(ramp, table):
+    labels = ramp.run([0], population={"table": table}, **EULER).labels
+    assert {name: column.tolist() for name, column in labels.items()} == table
+
+
+@pytest.mark.parametrize("column", [[1, None, 3], numpy.ma.array([1, 2, 3], mask=[0, 1, 0])])
+def test_a_missing_entry_of_a_table_stays_missing(ramp, column):
+    same(ramp.run([0], population={"table": {"dose": column}}, **EULER).labels["dose"], [1, numpy.nan, 3])
 
 
 def test_an_initial_state_must_have_the_shape_of_the_tissue(ramp):

@@ -10,6 +10,8 @@ use crate::{Job, Table};
 
 /// A time within this part of a step from one counts as on it.
 const ON_STEP: f64 = 1e-6;
+/// A time that passes the end of the run by no more than this part counts as the end, as 3 · 0.1 does for 0.3.
+const AT_END: f64 = 1e-12;
 
 /// The rows that a run makes. They rise.
 #[derive(Clone, Debug)]
@@ -48,24 +50,25 @@ impl Job {
     /// Gives the run rows at these times. Unless it `keeps_length`, it ends with the latest.
     pub(crate) fn list_rows(&mut self, times: Vec<f64>, keeps_length: bool) -> Result<Sampling, Problem> {
         let (end, timing) = (latest(&times)?, &mut self.study.timing);
-        match timing.length.filter(|_| keeps_length) {
-            Some(length) if end > length => {
+        let length = match timing.length.filter(|_| keeps_length) {
+            Some(length) if end > length * (1.0 + AT_END) => {
                 return Err(Problem::new(format!("`times`: {end:?} is after the end of the run, {length:?}")));
             }
-            Some(_) => {}
-            None => timing.length = Some(end),
-        }
+            Some(length) => length,
+            None => *timing.length.insert(end),
+        };
+        // This makes 0 of -0.
+        let within = || times.iter().map(|time| time.abs().min(length));
         self.steps = step_count(&self.study)?;
         let sources = if self.request.method == Method::Adaptive {
-            // This makes 0 of -0.
-            let mut rows: Vec<f64> = times.iter().map(|time| time.abs()).collect();
+            let mut rows: Vec<f64> = within().collect();
             rows.sort_by(f64::total_cmp);
             rows.dedup();
-            let sources = times.iter().map(|time| (rows.partition_point(|row| row < time), 0.0)).collect();
+            let sources = within().map(|time| (rows.partition_point(|&row| row < time), 0.0)).collect();
             self.listed = Some(Listed::Times(rows.into()));
             sources
         } else {
-            let places: Vec<_> = times.iter().map(|&time| place(time, self.request.step)).collect();
+            let places: Vec<_> = within().map(|time| place(time, self.request.step)).collect();
             let mut rows: Vec<u64> =
                 places.iter().flat_map(|&(step, part)| [step, step + u64::from(part > 0.0)]).collect();
             rows.sort();
