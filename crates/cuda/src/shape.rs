@@ -56,7 +56,7 @@ impl Shape {
     /// `body` is the kernel's, after speculation.
     pub fn of(kernel: &Kernel, body: &Body, tuning: &Tuning) -> Self {
         let threads = kernel.group.as_ref().map(|group| group.size).or(tuning.threads).unwrap_or(DEFAULT_THREADS);
-        let registers = tuning.registers.unwrap_or_else(|| {
+        let registers = tuning.registers.or(is_for_one_group(kernel).then_some(255)).unwrap_or_else(|| {
             // The assembler reorders to need fewer, and overlaps few chains however many it gets. So more warps, which
             // do hide latency, are worth some spilling.
             let wanted = peak_registers(body) * 3 / 4 + SPARE_REGISTERS;
@@ -66,6 +66,13 @@ impl Shape {
         let blocks = REGISTERS_PER_MULTIPROCESSOR / (threads * registers);
         Self { threads, blocks_per_multiprocessor: blocks.clamp(1, 16) }
     }
+}
+
+/// Whether all groups would do the very same. So there is only one, with a multiprocessor to itself.
+fn is_for_one_group(kernel: &Kernel) -> bool {
+    let mut tells_apart = false;
+    walk(&kernel.body.block, &mut |it| tells_apart |= matches!(it, Statement::Let(_, Op::Item | Op::GroupIndex)));
+    kernel.group.is_some() && !tells_apart
 }
 
 /// The most registers that live values and locals fill at once, in the order written and outside rare blocks.

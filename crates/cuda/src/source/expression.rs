@@ -83,7 +83,7 @@ impl<'a> Printer<'a> {
                 Type::I64 => format!("__double_as_longlong({})", self.value(a)),
                 _ => format!("as_{}({})", type_name(ty), self.value(a)),
             },
-            Op::Load { memory, index } => self.element(memory, index),
+            Op::Load { memory, index } => self.element(memory, index, ty),
             Op::Lookup { ref table, index } => {
                 format!("as_f64({}[(u32){} & {}])", self.table(table), self.value(index), table.len() - 1)
             }
@@ -96,18 +96,20 @@ impl<'a> Printer<'a> {
     }
 
     /// An element of memory. Columns of one buffer share the sum of its address and the item's index.
-    pub fn element(&mut self, memory: Memory, index: Value) -> String {
+    pub fn element(&mut self, memory: Memory, index: Value, ty: Type) -> String {
         let memory = memory_name(memory);
-        if let Some(&Op::Binary(BinaryOp::Add, a, b)) = self.definitions[index.index()] {
-            for (offset, item) in [(a, b), (b, a)] {
-                if let (Some(Op::Parameter(_)), Some(Op::Item)) =
-                    (self.definitions[offset.index()], self.definitions[item.index()])
-                {
-                    return format!("({memory} + item)[{}]", self.value(offset));
-                }
-            }
-        }
-        format!("{memory}[{}]", self.value(index))
+        let Some((first, rest)) = self.less_parameter(index) else { return format!("{memory}[{}]", self.value(index)) };
+        let (second, rest) = self.less_parameter(rest).map_or((None, rest), |(second, rest)| (Some(second), rest));
+        format!("beside({memory} + {}, {})", self.value(rest), self.inputs.word(Input::Bytes(first, second, ty)))
+    }
+
+    /// A parameter and the rest, if a value is their sum and the rest is near the item.
+    fn less_parameter(&self, sum: Value) -> Option<(u32, Value)> {
+        let &Op::Binary(BinaryOp::Add, a, b) = self.definitions[sum.index()]? else { return None };
+        [(a, b), (b, a)].into_iter().find_map(|(offset, rest)| match self.definitions[offset.index()]? {
+            Op::Parameter(index) if self.is_near_item(rest, MAX_OFFSETS - 1) => Some((*index, rest)),
+            _ => None,
+        })
     }
 
     fn unary(&mut self, op: UnaryOp, ty: Type, a: Value) -> String {

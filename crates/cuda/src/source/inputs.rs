@@ -1,6 +1,6 @@
 //! The words that a kernel's parameters become.
 
-use blastema_kernel::Scalar;
+use blastema_kernel::{Scalar, Type};
 use rustc_hash::FxHashMap;
 
 /// A launch carries at most 32,764 bytes, some of which the buffers and arguments need.
@@ -11,6 +11,8 @@ pub(super) enum Input {
     Parameter(u32),
     /// [`reciprocal_for_division`] of a parameter.
     Reciprocal(u32),
+    /// One or two parameters that count elements of a type, in bytes.
+    Bytes(u32, Option<u32>, Type),
 }
 
 /// In the order of first use, so that a kernel goes through the constant cache line by line.
@@ -43,6 +45,10 @@ impl Inputs {
         let word = |input: &Input| match *input {
             Input::Parameter(index) => parameters[index as usize].bits,
             Input::Reciprocal(index) => reciprocal_for_division(parameters[index as usize].to_f64()).to_bits(),
+            Input::Bytes(first, second, element) => {
+                let second = second.map_or(0, |index| parameters[index as usize].bits);
+                parameters[first as usize].bits.wrapping_add(second).wrapping_mul(element.bytes() as u64)
+            }
         };
         if self.order.is_empty() { vec![0] } else { self.order.iter().map(word).collect() }
     }

@@ -27,6 +27,9 @@ INLINE i64 add_to_high(i64 a, i64 b, int shift) {
   return __double_as_longlong(__hiloint2double((i32)high, __double2loint(words)));
 }
 
+// An offset in bytes takes two instructions to add, and one in elements four.
+template <class T> INLINE T& beside(T* element, u64 bytes) { return *(T*)((const char*)element + (i64)bytes); }
+
 INLINE i64 lesser(i64 a, i64 b) { return a < b ? a : b; }
 INLINE i32 divide(i32 a, i32 b) { return b == 0 ? 0 : b == -1 ? (i32)(0 - (u32)a) : a / b; }
 INLINE i64 divide(i64 a, i64 b) { return b == 0 ? 0 : b == -1 ? (i64)(0 - (u64)a) : a / b; }

@@ -126,7 +126,7 @@ impl<'a> Printer<'a> {
                 && self.loaded_early.len() < MAX_EARLY_LOADS
             {
                 // A plain load from a read-only buffer could still move past a barrier.
-                let (ty, element) = (type_name(self.type_of(value)), self.element(memory, index));
+                let (ty, element) = (type_name(self.type_of(value)), self.element(memory, index, self.type_of(value)));
                 writeln!(self.text, "  const {ty} v{} = __ldca(&{element});", value.0).unwrap();
                 self.loaded_early.insert(value);
             }
@@ -222,7 +222,7 @@ impl<'a> Printer<'a> {
                 self.line(format_args!("local{} = {value};", local.0));
             }
             Statement::Store { memory, index, value } => {
-                let (element, value) = (self.element(*memory, *index), self.value(*value));
+                let (element, value) = (self.element(*memory, *index, self.type_of(*value)), self.value(*value));
                 self.line(format_args!("{element} = {value};"));
             }
             Statement::Atomic { op, memory, index, value } => self.atomic(*op, *memory, *index, *value),
