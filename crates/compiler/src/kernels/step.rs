@@ -93,10 +93,17 @@ impl<'b> Writer<'_, 'b> {
         let (mut site, failure) = (self.own_site(class), b.local(Type::I64));
         site.case = case;
         self.give_locals(&mut site, read.union(&written));
+        // Most of what a measure remembers seldom changes, and storing it on every step would be its main cost.
+        let described = self.generator.equations.model.class(class);
+        let observes = |column: &&Column| matches!(column, Column::Value(id) if described.variable(*id).observes);
+        let seldom = written.difference(&shared).filter(observes).filter(|column| !loops && read.contains(column));
+        let changed: BTreeMap<_, _> = seldom.map(|&column| (column, b.local(Type::Bool))).collect();
         let mut compute = || {
             for column in read.iter().filter(in_memory) {
                 b.set(site.locals[column], self.load(&site, Field::Column(*column)));
             }
+            let bits = |site: &Site, column| b.get(site.locals[column]).bitcast(Type::I64);
+            let old: Vec<_> = changed.keys().map(|column| bits(&site, column)).collect();
             let given = self.arguments;
             if loops {
                 let reading = b.local_from(given.reading);
@@ -107,6 +114,7 @@ impl<'b> Writer<'_, 'b> {
             } else {
                 self.one_step(&mut site, segment, [given.step, given.reading, given.stage], failure);
             }
+            changed.iter().zip(old).for_each(|((column, &flag), old)| b.set(flag, bits(&site, column).differs(old)));
         };
         // Appending to a history is a store, which cannot be taken back.
         let remembers =
@@ -117,12 +125,6 @@ impl<'b> Writer<'_, 'b> {
             b.attempt(compute)
         }
 
-        // Most of what a measure remembers seldom changes, and storing it on every step would be its main cost. The old
-        // values come from the cache again, which spares their registers.
-        let described = self.generator.equations.model.class(class);
-        let observes = |column: &&Column| matches!(column, Column::Value(id) if described.variable(*id).observes);
-        let seldom = written.difference(&shared).filter(observes);
-        let old: BTreeMap<_, _> = seldom.map(|column| (column, self.load(&site, Field::Column(*column)))).collect();
         for column in written.iter().filter(in_memory) {
             let mut place = self.generator.layout.place(class, Field::Column(*column));
             if shared.contains(column) {
@@ -130,8 +132,8 @@ impl<'b> Writer<'_, 'b> {
             }
             let new = b.get(site.locals[column]);
             let mut store = || self.store_to(place, site.index, new);
-            match old.get(column) {
-                Some(old) => b.when(new.bitcast(Type::I64).differs(old.bitcast(Type::I64)), store),
+            match changed.get(column) {
+                Some(&flag) => b.when(b.get(flag), store),
                 None => store(),
             }
         }
