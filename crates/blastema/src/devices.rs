@@ -162,7 +162,7 @@ pub(crate) struct Demand<'a> {
     pub kernels: &'a [Kernel],
     /// Where an injected fault strikes; `None` if that is on another rank.
     pub first_state: Option<&'a [Place]>,
-    /// The last step of a run whose launches take many steps; otherwise 0.
+    /// The last step of a run whose launches may take many steps; otherwise 0.
     pub loops_until: u64,
 }
 
@@ -175,7 +175,7 @@ pub(crate) enum Attempt<T> {
 impl Job {
     /// `plan` is this rank's share of `whole`.
     pub(crate) fn demand<'a>(&self, whole: &Plan, plan: &'a Plan) -> Demand<'a> {
-        let loops_until = if plan.loops { self.steps } else { 0 };
+        let loops_until = if plan.loops || plan.resident.is_some() { self.steps } else { 0 };
         let first_state = Some(&plan.first_state[..]).filter(|own| !own.is_empty() || whole.first_state.is_empty());
         Demand { work: work(self, plan), kernels: &plan.kernels, first_state, loops_until }
     }

@@ -1,6 +1,6 @@
 //! A lone expression and its derivative, for kernels that are not a model's.
 
-use blastema_kernel::{BinaryOp, Builder, Elementary, Op as KernelOp, Term, Type, UnaryOp};
+use blastema_kernel::{BinaryOp, Builder, Elementary, Term, UnaryOp};
 use blastema_model::{Expr, Operator, VariableId};
 
 use crate::deep;
@@ -45,16 +45,8 @@ impl Curve {
     /// The value and the slope as kernel code.
     pub fn write<'b>(&self, b: &'b Builder, variables: &[Term<'b>]) -> [Term<'b>; 2] {
         self.fold(|op, x: &[Term<'b>]| match op {
-            Op::Literal(scalar) => b.op(scalar.ty, KernelOp::Constant(scalar)),
             Op::Leaf(Leaf::Constant(variable)) => variables[variable.index()],
-            Op::Unary(op) => x[0].unary(op),
-            Op::Binary(op) => x[0].binary(op, x[1]),
-            Op::Compare(comparison) => x[0].compare(comparison, x[1]),
-            Op::Fma => x[0].fma(x[1], x[2]),
-            Op::Select | Op::Guarded => x[0].select(x[1], x[2]),
-            Op::Indicator => x[0].convert(Type::F64),
-            Op::Call(function) => b.call(function, x),
-            _ => unreachable!("a curve has no such node"),
+            _ => op.write(b, x).expect("a curve has only arithmetic"),
         })
     }
 

@@ -4,8 +4,8 @@ use std::num::NonZero;
 
 use blastema_codegen::cache::Cache;
 use blastema_device::{
-    BufferId, BufferRole, BufferSpec, Device, DeviceError, DeviceInfo, DeviceKind, HostBuffer, HostBuffers, KernelId,
-    Launch, Place, Queue, Result, check_load, host_free_bytes,
+    BufferRole, BufferSpec, Device, DeviceError, DeviceInfo, DeviceKind, HostBuffer, HostBuffers, KernelId, Launch,
+    Queue, Result, check_load, host_free_bytes,
 };
 use blastema_kernel::{Kernel, Type};
 use rustc_hash::FxHashMap;
@@ -109,29 +109,7 @@ impl Device for Cpu {
         DeviceInfo { kind: DeviceKind::Cpu, detail, free_bytes: host_free_bytes() }
     }
 
-    fn allocate(&mut self, id: BufferId, spec: BufferSpec) -> Result<()> {
-        self.buffers.allocate(id, spec)
-    }
-
-    fn free(&mut self, id: BufferId) -> Result<()> {
-        self.buffers.free(id)
-    }
-
-    fn address(&self, id: BufferId) -> Option<usize> {
-        self.buffers.address(id)
-    }
-
-    fn write(&mut self, _: Queue, to: Place, bytes: &[u8]) -> Result<()> {
-        self.buffers.write(to, bytes)
-    }
-
-    fn read(&mut self, _: Queue, from: Place, bytes: &mut [u8]) -> Result<()> {
-        self.buffers.read(from, bytes)
-    }
-
-    fn copy(&mut self, _: Queue, from: Place, to: Place, elements: u64) -> Result<()> {
-        self.buffers.copy(from, to, elements)
-    }
+    blastema_device::host_buffer_methods!(buffers);
 
     fn load(&mut self, first: KernelId, kernels: &[Kernel]) -> Result<()> {
         check_load(first, kernels)?;

@@ -158,3 +158,33 @@ impl Drop for HostBuffer {
         unsafe { dealloc(self.allocation.as_ptr(), self.layout) }
     }
 }
+
+/// The methods of [`crate::Device`] that concern buffers, for a device that has [`HostBuffers`] in this field.
+#[macro_export]
+macro_rules! host_buffer_methods {
+    ($field:ident) => {
+        fn allocate(&mut self, id: $crate::BufferId, spec: $crate::BufferSpec) -> $crate::Result<()> {
+            self.$field.allocate(id, spec)
+        }
+
+        fn free(&mut self, id: $crate::BufferId) -> $crate::Result<()> {
+            self.$field.free(id)
+        }
+
+        fn address(&self, id: $crate::BufferId) -> Option<usize> {
+            self.$field.address(id)
+        }
+
+        fn write(&mut self, _: $crate::Queue, to: $crate::Place, bytes: &[u8]) -> $crate::Result<()> {
+            self.$field.write(to, bytes)
+        }
+
+        fn read(&mut self, _: $crate::Queue, from: $crate::Place, bytes: &mut [u8]) -> $crate::Result<()> {
+            self.$field.read(from, bytes)
+        }
+
+        fn copy(&mut self, _: $crate::Queue, from: $crate::Place, to: $crate::Place, count: u64) -> $crate::Result<()> {
+            self.$field.copy(from, to, count)
+        }
+    };
+}

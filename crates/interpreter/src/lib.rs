@@ -13,8 +13,8 @@ use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
 use blastema_device::{
-    BufferId, BufferRole, BufferSpec, Device, DeviceError, DeviceInfo, DeviceKind, HostBuffer, HostBuffers, KernelId,
-    Launch, Place, Queue, Result, SharedElements, Signature, check_load, host_free_bytes,
+    BufferRole, BufferSpec, Device, DeviceError, DeviceInfo, DeviceKind, HostBuffer, HostBuffers, KernelId, Launch,
+    Queue, Result, SharedElements, Signature, check_load, host_free_bytes,
 };
 use blastema_kernel::Kernel;
 use rustc_hash::FxHashMap;
@@ -63,29 +63,7 @@ impl Device for Interpreter {
         DeviceInfo { kind: DeviceKind::Interpreter, detail, free_bytes: host_free_bytes() }
     }
 
-    fn allocate(&mut self, id: BufferId, spec: BufferSpec) -> Result<()> {
-        self.buffers.allocate(id, spec)
-    }
-
-    fn free(&mut self, id: BufferId) -> Result<()> {
-        self.buffers.free(id)
-    }
-
-    fn address(&self, id: BufferId) -> Option<usize> {
-        self.buffers.address(id)
-    }
-
-    fn write(&mut self, _: Queue, to: Place, bytes: &[u8]) -> Result<()> {
-        self.buffers.write(to, bytes)
-    }
-
-    fn read(&mut self, _: Queue, from: Place, bytes: &mut [u8]) -> Result<()> {
-        self.buffers.read(from, bytes)
-    }
-
-    fn copy(&mut self, _: Queue, from: Place, to: Place, elements: u64) -> Result<()> {
-        self.buffers.copy(from, to, elements)
-    }
+    blastema_device::host_buffer_methods!(buffers);
 
     fn load(&mut self, first: KernelId, kernels: &[Kernel]) -> Result<()> {
         check_load(first, kernels)?;

@@ -1,6 +1,6 @@
 //! A system's nodes as kernel operations, one for one.
 
-use blastema_kernel::{Builder, Term, Type};
+use blastema_kernel::{Builder, Term};
 use rustc_hash::FxHashMap;
 
 use super::{Input, Node, System};
@@ -60,19 +60,10 @@ impl<'b> Writer<'_, 'b> {
         let x = self.all(operands);
         match op {
             Op::Literal(value) if self.at_start && value.ty.is_float() => b.parameter(value),
-            Op::Literal(value) => b.constant(value),
             Op::Leaf(Leaf::Instance) => (self.read)(Input::Cell),
             Op::Leaf(Leaf::Data(column)) => (self.read)(Input::Data(column.index())),
             Op::Leaf(_) => (self.read)(system.inputs.by_leaf[&node]),
-            Op::Unary(op) => x[0].unary(op),
-            Op::Binary(op) => x[0].binary(op, x[1]),
-            Op::Compare(comparison) => x[0].compare(comparison, x[1]),
-            Op::Fma => x[0].fma(x[1], x[2]),
-            Op::Select | Op::Guarded => x[0].select(x[1], x[2]),
-            Op::Indicator => x[0].convert(Type::F64),
-            Op::Call(function) => b.call(function, &x),
-            Op::Delay(_) | Op::Series(_) | Op::Random(_) => unreachable!("resolved or refused before"),
-            Op::Lookup(_) | Op::Convert(_) | Op::Accumulate => unreachable!("only fixed steps are approximated"),
+            _ => op.write(b, &x).expect("the rest is resolved, refused or only for fixed steps"),
         }
     }
 }

@@ -7,7 +7,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use blastema_device::{BufferRole, BufferSpec, KernelId, Place};
-use blastema_kernel::{BinaryOp, Type};
+use blastema_kernel::Type;
 use blastema_model::ClassId;
 
 use super::Generator;
@@ -139,12 +139,7 @@ impl Generator<'_> {
     fn cost_of(&self, class: ClassId, nodes: &[Id]) -> u32 {
         let graph = &self.equations.class(class).graph;
         let reached = graph.reachable(nodes.iter().copied());
-        let operations = |id| match graph.op(id) {
-            Op::Call(_) => 16,
-            Op::Binary(BinaryOp::Divide) => 4,
-            _ => 1,
-        };
-        graph.ids().filter(|&id| reached[id.index()] && !graph.is_invariant(id)).map(operations).sum()
+        graph.ids().filter(|&id| reached[id.index()] && !graph.is_invariant(id)).map(|id| graph.op(id).cost()).sum()
     }
 }
 

@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use blastema_kernel::{BinaryOp, Term, UnaryOp};
+use blastema_kernel::{Term, UnaryOp};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::writer::{Site, Writer};
@@ -57,7 +57,7 @@ impl<'b> Writer<'_, 'b> {
                     continue;
                 }
                 if arms.is_below(id, home) && !g.is_invariant(id) {
-                    skipped += cost(g.op(id));
+                    skipped += g.op(id).cost();
                     pending.extend(usual_operands(g, id));
                 } else {
                     inputs.push(id);
@@ -101,13 +101,4 @@ impl<'b> Writer<'_, 'b> {
 fn is_threshold(g: &Graph, condition: Id) -> bool {
     let is_size = |&operand: &Id| g.op(operand) == Op::Unary(UnaryOp::Abs);
     !(matches!(g.op(condition), Op::Compare(_)) && g.operands(condition).iter().any(is_size))
-}
-
-fn cost(op: Op) -> u32 {
-    match op {
-        Op::Call(_) | Op::Random(_) | Op::Series(_) | Op::Delay(_) => 16,
-        Op::Binary(BinaryOp::Divide) | Op::Unary(UnaryOp::Sqrt) => 8,
-        Op::Leaf(_) | Op::Guarded => 0,
-        _ => 1,
-    }
 }

@@ -79,20 +79,12 @@ impl<'b> Writer<'_, 'b> {
             _ => {
                 let x: Vec<Term> = operands.iter().map(|&operand| self.value(site, operand)).collect();
                 match op {
-                    Op::Unary(op) => x[0].unary(op),
-                    Op::Binary(op) => x[0].binary(op, x[1]),
-                    Op::Compare(comparison) => x[0].compare(comparison, x[1]),
-                    Op::Fma => x[0].fma(x[1], x[2]),
-                    Op::Call(function) if x[0].ty == Type::F32 => function.on_single(x[0]),
-                    Op::Call(function) => b.call(function, &x),
                     Op::Lookup(lookup) => self.lookup(site, lookup, &x),
-                    Op::Convert(width) => x[0].convert(width),
                     Op::Accumulate => single::accumulate(x[0], x[1], self.now.step),
                     Op::Delay(variable) => self.delayed(site, variable, x[0]),
                     Op::Series(series) => self.series(site, series, x[0]),
                     Op::Random(law) => self.random(site, law, &x),
-                    Op::Indicator => x[0].convert(Type::F64),
-                    Op::Literal(_) | Op::Leaf(_) | Op::Select | Op::Guarded => unreachable!("matched above"),
+                    _ => op.write(b, &x).expect("leaves are matched above"),
                 }
             }
         }

@@ -39,13 +39,11 @@ impl<'a> Function<'a> {
     }
 
     /// In multiplications, roughly.
-    pub fn cost(&self) -> usize {
+    pub fn cost(&self) -> u32 {
         let cost = |&id: &Id| match (self.graph.op(id), self.graph.operands(id)) {
             (Op::Call(Elementary::Pow), &[_, power]) if self.graph.literal(power).is_some_and(is_small_whole) => 2,
-            (Op::Call(_), _) => 16,
-            (Op::Binary(BinaryOp::Divide), &[_, divisor]) if !self.graph.is_invariant(divisor) => 8,
-            (Op::Unary(UnaryOp::Sqrt), _) => 8,
-            _ => 1,
+            (Op::Binary(BinaryOp::Divide), &[_, divisor]) if self.graph.is_invariant(divisor) => 1,
+            (op, _) => op.cost(),
         };
         self.nodes.iter().map(cost).sum()
     }

@@ -4,8 +4,7 @@
 use std::collections::HashMap;
 
 use blastema_device::{
-    BufferId, BufferSpec, Device, DeviceInfo, DeviceKind, HostBuffers, KernelId, Launch, Place, Queue, Result,
-    Signature, check_load,
+    Device, DeviceInfo, DeviceKind, HostBuffers, KernelId, Launch, Queue, Result, Signature, check_load,
 };
 use blastema_kernel::{AtomicOp, BinaryOp, Kernel, Memory, Op, Scalar, Statement, Type, Value};
 
@@ -29,25 +28,7 @@ impl Device for Walker {
         DeviceInfo { kind: DeviceKind::Interpreter, detail: "walker".into(), free_bytes: None }
     }
 
-    fn allocate(&mut self, id: BufferId, spec: BufferSpec) -> Result<()> {
-        self.buffers.allocate(id, spec)
-    }
-
-    fn free(&mut self, id: BufferId) -> Result<()> {
-        self.buffers.free(id)
-    }
-
-    fn write(&mut self, _: Queue, to: Place, bytes: &[u8]) -> Result<()> {
-        self.buffers.write(to, bytes)
-    }
-
-    fn read(&mut self, _: Queue, from: Place, bytes: &mut [u8]) -> Result<()> {
-        self.buffers.read(from, bytes)
-    }
-
-    fn copy(&mut self, _: Queue, from: Place, to: Place, elements: u64) -> Result<()> {
-        self.buffers.copy(from, to, elements)
-    }
+    blastema_device::host_buffer_methods!(buffers);
 
     fn load(&mut self, first: KernelId, kernels: &[Kernel]) -> Result<()> {
         check_load(first, kernels)?;

@@ -7,8 +7,7 @@ use std::sync::Arc;
 
 use blastema_cpu::{REQUIRED_FLAGS, source};
 use blastema_device::{
-    BufferId, BufferSpec, Device, DeviceInfo, DeviceKind, HostBuffers, KernelId, Launch, Place, Queue, Result,
-    Signature, check_load,
+    Device, DeviceInfo, DeviceKind, HostBuffers, KernelId, Launch, Queue, Result, Signature, check_load,
 };
 use blastema_kernel::{Kernel, Scalar};
 use tempfile::TempDir;
@@ -37,25 +36,7 @@ impl Device for Emulated {
         DeviceInfo { kind: DeviceKind::Cpu, detail: "NEON, emulated".into(), free_bytes: None }
     }
 
-    fn allocate(&mut self, id: BufferId, spec: BufferSpec) -> Result<()> {
-        self.buffers.allocate(id, spec)
-    }
-
-    fn free(&mut self, id: BufferId) -> Result<()> {
-        self.buffers.free(id)
-    }
-
-    fn write(&mut self, _: Queue, to: Place, bytes: &[u8]) -> Result<()> {
-        self.buffers.write(to, bytes)
-    }
-
-    fn read(&mut self, _: Queue, from: Place, bytes: &mut [u8]) -> Result<()> {
-        self.buffers.read(from, bytes)
-    }
-
-    fn copy(&mut self, _: Queue, from: Place, to: Place, elements: u64) -> Result<()> {
-        self.buffers.copy(from, to, elements)
-    }
+    blastema_device::host_buffer_methods!(buffers);
 
     fn load(&mut self, first: KernelId, kernels: &[Kernel]) -> Result<()> {
         check_load(first, kernels)?;

@@ -1,6 +1,6 @@
 //! What a node of the graph can be, and what each operation means.
 
-use blastema_kernel::{BinaryOp, Comparison, Elementary, Scalar, Type, UnaryOp};
+use blastema_kernel::{BinaryOp, Builder, Comparison, Elementary, Scalar, Term, Type, UnaryOp};
 use blastema_model::{ColumnId, Distribution, LinkId, SeriesId, VariableId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -139,6 +139,35 @@ impl Op {
             | Self::Random(_) => Varies::WithState,
             _ => Varies::Never,
         }
+    }
+
+    /// In multiplications, roughly.
+    pub fn cost(self) -> u32 {
+        match self {
+            Self::Call(_) | Self::Random(_) | Self::Series(_) | Self::Delay(_) => 16,
+            Self::Binary(BinaryOp::Divide) | Self::Unary(UnaryOp::Sqrt) => 8,
+            Self::Leaf(_) | Self::Guarded => 0,
+            _ => 1,
+        }
+    }
+
+    /// The same operation in a kernel. `None` unless the operands decide it. A guard becomes a plain choice.
+    pub fn write<'b>(self, b: &'b Builder, x: &[Term<'b>]) -> Option<Term<'b>> {
+        Some(match self {
+            Self::Literal(value) => b.constant(value),
+            Self::Unary(op) => x[0].unary(op),
+            Self::Binary(op) => x[0].binary(op, x[1]),
+            Self::Compare(comparison) => x[0].compare(comparison, x[1]),
+            Self::Fma => x[0].fma(x[1], x[2]),
+            Self::Select | Self::Guarded => x[0].select(x[1], x[2]),
+            Self::Indicator => x[0].convert(Type::F64),
+            Self::Convert(width) => x[0].convert(width),
+            Self::Call(function) if x[0].ty == Type::F32 => function.on_single(x[0]),
+            Self::Call(function) => b.call(function, x),
+            Self::Leaf(_) | Self::Delay(_) | Self::Series(_) | Self::Random(_) | Self::Lookup(_) | Self::Accumulate => {
+                return None;
+            }
+        })
     }
 
     /// What a kernel would compute from float64 operands, with conditions as 1 and 0. `None` unless the operands decide it.
