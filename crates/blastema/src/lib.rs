@@ -24,6 +24,9 @@
 //! | Read, convert and draw results | [`results`], [`convert()`], [`Plot`] |
 //! | Be the command | [`cli::main`] |
 //!
+//! Later releases may add fields to the structs of settings, such as [`Run`] and [`Options`], so build them with their
+//! methods or end them with `..Default::default()`.
+//!
 //! Faults in the input come back as [`Problems`], each with its file, its line and advice where those are known.
 //!
 //! Expressions are walked recursively, so give a thread that loads other people's files [`STACK_BYTES`] of stack.

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use blastema_diagnostics::{Location, Problem, Problems};
-use blastema_formats::table::{Text, title_with_unit};
+use blastema_formats::table::{Text, is_gap, title_with_unit};
 use blastema_model::Unit;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -212,7 +212,7 @@ impl Population {
     fn numbers(table: &Text, column: usize, stand_in: Option<f64>, path: &Path) -> Result<Vec<f64>, Problem> {
         let name = &table.headings[column].name;
         let numbers = table.rows.iter().map(|row| {
-            if !["", "na", "n/a", "#n/a", "nan"].iter().any(|gap| row.cells[column].eq_ignore_ascii_case(gap)) {
+            if !is_gap(&row.cells[column]) {
                 return table.number(row, column);
             }
             stand_in.ok_or_else(|| {

@@ -10,7 +10,7 @@ mod numbers;
 use std::path::Path;
 
 use blastema_diagnostics::{Location, Problem};
-pub use notation::Notation;
+pub use notation::{Notation, is_gap};
 pub use numbers::Numbers;
 pub(crate) use numbers::Parsed;
 

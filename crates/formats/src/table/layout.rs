@@ -5,7 +5,7 @@ use std::io::Read;
 
 use blastema_diagnostics::Problem;
 
-use super::notation::looks_numeric;
+use super::notation::{is_gap, looks_numeric};
 use super::{Heading, Row};
 
 /// A comma comes late, since it may be a decimal mark between the others. A space stands for any run of blanks.
@@ -148,7 +148,8 @@ fn take_header(rows: &mut Vec<Row>) -> Result<Vec<Heading>, Fault> {
     rows.iter().for_each(|row| *widths.entry(row.cells.len()).or_default() += 1);
     let commonest = widths.into_iter().max_by_key(|&(_, count)| count);
     let width = commonest.ok_or_else(|| (0, Problem::new("the file is empty")))?.0;
-    let is_data = |row: &Row| !is_comment(row) && has_number(row);
+    let has_gap = |row: &Row| row.cells.iter().any(|cell| !cell.is_empty() && is_gap(cell));
+    let is_data = |row: &Row| !is_comment(row) && (has_number(row) || has_gap(row));
     let is_header = |row: &Row| row.cells.len() >= width && !row.cells.iter().take(2).all(|cell| looks_numeric(cell));
     let is_bracketed = |cell: &String| cell.is_empty() || cell.starts_with(['(', '[']) && cell.ends_with([')', ']']);
     let is_units = |row: &Row, above: &Row| {
@@ -174,6 +175,20 @@ fn take_header(rows: &mut Vec<Row>) -> Result<Vec<Heading>, Fault> {
     let candidates = &above_numbers[..above_numbers.len() - usize::from(has_units)];
     let plain = candidates.iter().rposition(|row| is_header(row) && !is_comment(row));
     let header = plain.or_else(|| candidates.iter().rposition(is_header)).unwrap_or(0);
+    // Where the data have text too, the row taken for the header may be the first of them.
+    let has_text = |row: &Row| row.cells.iter().any(|cell| !is_gap(cell) && !looks_numeric(cell));
+    if let [.., above, taken] = &above_numbers[..=header]
+        && above.line + 1 == taken.line
+        && is_header(above)
+        && !is_comment(above)
+        && rows.get(first + text_rows + 1).is_some_and(has_text)
+    {
+        let problem = Problem::new(format!("this row and line {} could both be the header", taken.line));
+        return Err((
+            above.line,
+            problem.help("put `#` before a title, or begin the data with a row that has a number"),
+        ));
+    }
     let mut headings = headings_of(&above_numbers[header]);
     for (heading, unit) in headings.iter_mut().zip(&above_numbers[text_rows].cells).filter(|_| has_units) {
         let unit = if is_bracketed(unit) && !unit.is_empty() { &unit[1..unit.len() - 1] } else { unit };

@@ -48,6 +48,11 @@ impl Notation {
     }
 }
 
+/// Whether a cell says that it has no value.
+pub fn is_gap(cell: &str) -> bool {
+    ["", "na", "n/a", "#n/a", "nan"].iter().any(|gap| cell.eq_ignore_ascii_case(gap))
+}
+
 pub fn looks_numeric(cell: &str) -> bool {
     parse(cell, '.').or_else(|| parse(cell, ',')).is_some()
 }

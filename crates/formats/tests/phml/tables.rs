@@ -1,7 +1,7 @@
 //! The table reader, on files as people save them.
 
 use blastema_formats::isd;
-use blastema_formats::table::{Heading, Numbers};
+use blastema_formats::table::{Heading, Numbers, Text};
 
 fn parse(bytes: impl AsRef<[u8]>) -> Result<Numbers, String> {
     Numbers::parse("t.csv".as_ref(), bytes.as_ref()).map_err(|problems| problems.to_string())
@@ -36,6 +36,17 @@ fn units_are_told_from_indices() {
     let table = parse("time(ms),v[2],[S],rate (1/(ms))\n0,1,2,3").unwrap();
     let headings: Vec<_> = table.headings.iter().map(|heading| (&*heading.name, &*heading.unit)).collect();
     assert_eq!(headings, [("time", "ms"), ("v[2]", ""), ("[S]", ""), ("rate", "1/(ms)")]);
+}
+
+#[test]
+fn a_first_row_without_numbers_is_not_taken_for_the_header() {
+    let parse = |text: &str| Text::parse("t.csv".as_ref(), text.as_bytes());
+    for text in ["drug,ic50\na,NA\nb,7\n", "Run 3, left\n\ndrug,ic50\na,3\nb,7\n", "#a,b\ndrug,ic50\na,3\nb,7\n"] {
+        let table = parse(text).unwrap();
+        assert_eq!((&*table.headings[0].name, table.rows.len()), ("drug", 2), "{text:?}");
+    }
+    let doubt = parse("drug,lot\nabc,def\nx,7\ny,8\n").err().unwrap().to_string();
+    assert!(doubt.contains("t.csv:1: this row and line 2 could both be the header"), "{doubt}");
 }
 
 #[test]
