@@ -8,14 +8,19 @@ if tables move some APD90 by 0.1% or more.
 
 import argparse
 import csv
+import json
+import statistics
 import subprocess
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
 ROOT = Path(__file__).resolve().parents[1]
-MODES = ["--tables", "--precision f32", "--tables --precision f32"]
+# A tissue keeps its gates in float32 too. It has one cell here, which should behave like the cell alone.
+IN_TISSUE = "--precision f32 in a tissue"
+MODES = ["--tables", "--precision f32", IN_TISSUE, "--tables --precision f32"]
 STEPS_MS = [0.01, 0.002, 0.0005, 0.0001]
 
 Trace = list[tuple[float, float]]
@@ -50,10 +55,16 @@ def apd90(trace: Trace) -> float | None:
 
 
 def run(options: argparse.Namespace, case: dict[str, str], step: float, mode: str) -> Trace:
-    command = [options.binary, "run", options.cases.parent / "models" / case["model"], "--method", "rush-larsen"]
-    command += ["--length", case["length"], "--step", f"{step} ms", "--granularity", str(round(0.05 / step))]
-    command += ["--record", case["voltage_column"], "--device", options.device, "--threads", "1", *mode.split()]
-    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    path, voltage = (options.cases.parent / "models" / case["model"]).resolve(), case["voltage_column"]
+    with tempfile.NamedTemporaryFile("w", suffix=".toml") as file:
+        file.write(f"model = {json.dumps(str(path))}\n")
+        if mode == IN_TISSUE:
+            file.write(f'tissue = {{ shape = [1], spacing = 1, voltage = "{voltage}", diffusivity = 1 }}\n')
+        file.flush()
+        command = [options.binary, "run", file.name, "--method", "rush-larsen", "--length", case["length"]]
+        command += ["--step", f"{step} ms", "--granularity", str(round(0.05 / step)), "--record", voltage]
+        command += ["--device", options.device, "--threads", "1", *mode.removesuffix(" in a tissue").split()]
+        done = subprocess.run(command, capture_output=True, text=True, check=False)
     rows = csv.reader(done.stdout.splitlines()[1:] if done.returncode == 0 else [])
     return [(float(time), float(voltage)) for time, voltage in rows]
 
@@ -80,7 +91,7 @@ def main() -> None:
         cases = list(csv.DictReader(file, delimiter="\t"))
     cases = [case for case in cases if case["voltage_column"] != "-" and options.only in case["model"]]
 
-    print(f"| Model | Step, ms | {' | '.join(MODES)} |\n|---|---|---|---|---|")
+    print(f"| Model | Step, ms | {' | '.join(MODES)} |\n{'|---' * (2 + len(MODES))}|")
     rows, skipped = [], []
     with ThreadPoolExecutor(options.jobs) as pool:
         for result in pool.map(lambda case: measure(options, case), cases):
@@ -91,6 +102,9 @@ def main() -> None:
             changes = " | ".join("failed" if change is None else f"{change:.1e}" for change in result.changes)
             print(f"| {result.model} | {result.step} | {changes} |", flush=True)
     print("", *skipped, sep="\n")
+    for column, mode in enumerate(MODES):
+        if ran := [change for row in rows if (change := row.changes[column]) is not None]:
+            print(f"{mode}: {len(ran)} ran, median {statistics.median(ran):.1e}, largest {max(ran):.1e}")
     if any(row.changes[0] is None or row.changes[0] >= 1e-3 for row in rows):
         raise SystemExit("tables moved an APD90 by 0.1% or more")
 
