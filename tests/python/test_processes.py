@@ -21,6 +21,14 @@ import blastema
 ENDLESS = {"length": 1e5, "step": 1e-6, "method": "euler", "record": [], "device": "interpreter"}
 
 
+@pytest.fixture(autouse=True)
+def ctrl_c_interrupts():
+    """A shell's background job inherits an ignored SIGINT, and the endless runs would never be stopped."""
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, inherited)
+
+
 @pytest.fixture(scope="module")
 def ramp():
     return blastema.load(RAMP)
