@@ -7,6 +7,7 @@ flux over its border. Myokit only reads the model.
 
 import ctypes
 import math
+import operator
 import os
 import re
 import subprocess
@@ -257,7 +258,7 @@ def array_step(cell: Cell, work: Workload, library: Any, join: Callable[..., Any
         return (then if test else otherwise) if isinstance(test, int) else library.where(test, then, otherwise)
 
     scope = {name: getattr(library, name) for name in ("exp", "log", "log10", "sqrt", "floor", "sin", "cos")}
-    scope |= {"fabs": abs, "PICK": pick, "join": join, "__name__": __name__}
+    scope |= {"pow": operator.pow, "fabs": abs, "PICK": pick, "join": join, "__name__": __name__}
     exec("\n    ".join(["def step(t, y):", *lines]), scope)
     return scope["step"]
 

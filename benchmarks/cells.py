@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Times populations and sheets of CellML cells beside other ways to run them, and prints a Markdown table.
 
-Needs myokit and numpy; for the GPU also CuPy, with --all-peers JAX and PyTorch, and with --profile Nsight Compute.
+Needs myokit and numpy; for the GPU also CuPy, with --peers 4 JAX and PyTorch, and with --profile Nsight Compute.
 A model's first state must be its voltage. Exits with status 1 if two programs' mean voltages differ.
 """
 
@@ -13,6 +13,7 @@ import statistics
 import subprocess
 import tempfile
 import time
+import traceback
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache
@@ -54,10 +55,21 @@ def prepared(device: str, name: str, model: Path, work: Workload) -> Peer:
     return PEERS[device][name](Cell(model), work)
 
 
-def time_peer(device: str, name: str, model: Path, work: Workload, repeats: int) -> tuple[float, float]:
-    """The median time and the mean voltage. The first call in a process also compiles. A slow peer runs once."""
+def compile_peer(device: str, name: str, model: Path, work: Workload) -> None:
+    try:
+        peer = prepared(device, name, model, work)
+        # These compile when they first run. The CPU's peers would only fight for its cores.
+        if device == "gpu":
+            peer()
+    except Exception:
+        # Some libraries' exceptions cannot pass between processes.
+        raise RuntimeError(traceback.format_exc()) from None
+
+
+def time_peer(device: str, name: str, model: Path, work: Workload) -> tuple[float, float]:
+    """The median time and the mean voltage. A slow peer runs once."""
     peer, seconds = prepared(device, name, model, work), list[float]()
-    while len(seconds) < repeats and sum(seconds) < 0.5:
+    while len(seconds) < REPEATS and sum(seconds) < 0.5:
         began = time.perf_counter()
         mean = peer()
         seconds.append(time.perf_counter() - began)
@@ -93,7 +105,7 @@ class Case:
 def measure(case: Case, options: argparse.Namespace) -> bool:
     """Prints a row, and returns whether all agree."""
     timed = [
-        process.submit(time_peer, options.device, name, case.model, case.work, REPEATS).result()
+        process.submit(time_peer, options.device, name, case.model, case.work).result()
         for name, process in case.peers.items()
     ]
     (best, their_mean), steps = timed[0], case.work.cells * case.work.steps / 1e9
@@ -116,12 +128,12 @@ def main() -> None:
     parser.add_argument("--device", choices=["cpu", "gpu"], default="cpu")
     parser.add_argument("--steps", type=int, default=500)
     parser.add_argument("--repeats", type=int, default=REPEATS, help="of Blastema's runs")
-    parser.add_argument("--all-peers", action="store_true", help="not only the fastest")
+    parser.add_argument("--peers", type=int, default=1, help="how many, from the fastest on")
     parser.add_argument("--exact", dest="modes", action="store_const", const=[""], default=list(MODES))
     parser.add_argument("--profile", action="store_true", help="give the share of the GPU's nearest limit")
     options = parser.parse_args()
     cells = 2048**2 if options.device == "gpu" else 256**2
-    names = list(PEERS[options.device])[: None if options.all_peers else 1]
+    names = list(PEERS[options.device])[: options.peers]
 
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(16) as threads:
         cases: list[Case] = []
@@ -136,7 +148,7 @@ def main() -> None:
         compiling = [threads.submit(case.run, f"{mode} --length 0") for case in cases for mode in options.modes]
         for case in cases:
             compiling += [
-                process.submit(time_peer, options.device, name, case.model, case.work, 1)
+                process.submit(compile_peer, options.device, name, case.model, case.work)
                 for name, process in case.peers.items()
             ]
         device = [job.result() for job in compiling][0]["device"]
