@@ -8,12 +8,19 @@
 //! That needs a method of one stage, and a model that has no assignments of its own.
 
 use blastema_kernel::Type;
-use blastema_model::{Class, Expr, Method, Moment, Role, VariableId};
+use blastema_model::{Class, ClassId, Expr, Method, Moment, Role, VariableId};
+use rustc_hash::FxHashSet;
 
 use super::graph::{Column, Id, Leaf, StageFact};
 use super::{ClassEquations, Equations, Pass, Write};
 
 impl Equations<'_> {
+    /// The nodes that observers are given.
+    pub fn observed(&self, class: ClassId) -> FxHashSet<Id> {
+        let observes = |column| matches!(column, Column::Value(id) if self.model.class(class).variable(id).observes);
+        self.class(class).writes.iter().filter(|write| observes(write.column)).map(|write| write.value).collect()
+    }
+
     pub fn add_observers(&mut self, method: Method) {
         let assigns = self.classes.iter().any(|class| class.writes_in(Pass::AssignBefore).next().is_some());
         let pass = if assigns { Pass::AssignBefore } else { Pass::Integrate };

@@ -14,6 +14,8 @@ use crate::equations::pressure::thrifty_order;
 
 /// In multiplications. A branch keeps other work from overlapping, so it must skip about two exponentials.
 const LEAST_SKIPPED: u32 = 32;
+/// A measure's events are rare, and come when there is no other work left.
+const LEAST_SKIPPED_BY_MEASURE: u32 = 12;
 
 /// By select, the branch that computes it.
 pub type Branches = FxHashMap<Id, Rc<Branch>>;
@@ -48,6 +50,7 @@ impl<'b> Writer<'_, 'b> {
                 groups.entry((home, g.operands(id)[0], deepest)).or_default().push(id);
             }
         }
+        let observed = self.generator.equations.observed(site.class);
         let mut branches = Branches::default();
         for ((home, ..), selects) in groups {
             let (mut inputs, mut seen, mut skipped) = (Vec::new(), FxHashSet::default(), 0);
@@ -63,7 +66,8 @@ impl<'b> Writer<'_, 'b> {
                     inputs.push(id);
                 }
             }
-            if skipped >= LEAST_SKIPPED {
+            let is_measure = selects.iter().all(|select| observed.contains(select));
+            if skipped >= if is_measure { LEAST_SKIPPED_BY_MEASURE } else { LEAST_SKIPPED } {
                 inputs.sort_unstable();
                 let branch = Rc::new(Branch { selects, inputs });
                 branches.extend(branch.selects.iter().map(|&select| (select, branch.clone())));

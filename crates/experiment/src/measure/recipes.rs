@@ -150,11 +150,13 @@ impl Pair<'_> {
         let (waiting, under_way) = (is_unset(&onset), holds(Greater, &onset, &OVER.into()));
         let begins = And.of([waiting.clone(), self.crosses(threshold, true)]);
         let ends = And.of([under_way.clone(), self.crosses(&level, false)]);
-        let time = self.time_at(&choose(&waiting, threshold, &level), &holds(Or, &begins, &ends));
-        let peak = choose(&holds(Or, &begins, &under_way), &extreme(Greater, &self.later, &top), &top);
+        // One condition, so that a branch can skip the interpolation.
+        let event = holds(Or, &begins, &ends);
+        let time = self.time_at(&choose(&waiting, threshold, &level), &event);
+        let peak = if tracks_peak { choose(&under_way, &extreme(Greater, &self.later, &top), &top) } else { top };
         [
-            choose(&begins, &time, &choose(&ends, &OVER.into(), &onset)),
-            choose(&ends, &(time.clone() - onset.clone()), if tracks_peak { &peak } else { &top }),
+            choose(&event, &choose(&waiting, &time, &OVER.into()), &onset),
+            choose(&event, &choose(&waiting, &self.later, &(time.clone() - onset.clone())), &peak),
         ]
     }
 
