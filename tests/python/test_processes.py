@@ -35,18 +35,19 @@ def ramp():
 
 
 @pytest.mark.parametrize("options", [{}, EULER, {"population": 3}, {"population": 3, **EULER}])
-def test_new_numbers_and_times_need_no_compiler_and_no_cache(tmp_path, monkeypatch, options):
-    is_on_host = not options
-    monkeypatch.setenv("BLASTEMA_CACHE", str(tmp_path / "cache"))
+def test_new_numbers_and_times_need_no_compiler_and_no_cache(tmp_path_factory, monkeypatch, options):
+    # A GPU stays open from one case to the next, with the folder that it began with.
+    is_on_host, cache = not options, tmp_path_factory.getbasetemp() / "cache"
+    monkeypatch.setenv("BLASTEMA_CACHE", str(cache))
     model, device = blastema.load(RAMP), "cpu" if is_on_host else DEVICE
     model.run([1], set={"cell.current": 1, "cell.V": 0}, device=device, **options)
-    shutil.rmtree(tmp_path / "cache")
+    shutil.rmtree(cache)
     monkeypatch.setenv("CC", "no-such-compiler")
     for current, end in [(0, 1), (-3, 2), (0.5, 0.25)]:
         result = model.run([end], set={"cell.current": current, "cell.V": 2}, device=device, **options)
         numpy.testing.assert_allclose(result["cell.V"], 2 + 2 * current * end)
         assert result.summary["device"].startswith(device[:3])
-    assert not (tmp_path / "cache").exists()
+    assert not cache.exists()
 
 
 def last_voltage(model, current):
