@@ -71,7 +71,7 @@ impl Toolchain {
         };
         command.first().and_then(|program| locate(program)).ok_or("not found")?;
         let identity = command.iter().map(|word| format!("{word} {:?}\n", fingerprint(word))).collect();
-        let flags = [&REQUIRED_FLAGS, &LIBRARY_FLAGS, instruction_set.flags()].concat();
+        let flags = [&REQUIRED_FLAGS, &LIBRARY_FLAGS, instruction_set.flags(), prefetch_flags()].concat();
         let mut toolchain = Self { instruction_set, command, identity, flags, cache: cache.clone() };
         let is_clang = Library::load(&toolchain.compile(&format!("{PRELUDE}{PROBE}"))?)?.number("is_clang")? != 0;
         toolchain.flags.extend(if is_clang { CLANG_FLAGS } else { GCC_FLAGS });
@@ -112,6 +112,16 @@ impl Toolchain {
         }
         fs::read(output).map_err(|error| io::Error::other(format!("the compiler wrote no library: {error}")))
     }
+}
+
+/// An EPYC steps a tissue of dozens of states up to half as fast again if they are prefetched only into its second cache.
+fn prefetch_flags() -> &'static [&'static str] {
+    // Only AMD's processors have this extension.
+    #[cfg(target_arch = "x86_64")]
+    if is_x86_feature_detected!("sse4a") {
+        return &["-DPREFETCH_LOCALITY=2"];
+    }
+    &[]
 }
 
 fn locate(program: &str) -> Option<PathBuf> {

@@ -113,7 +113,10 @@ BY_LANE(32)
 
 /* The first lane's index need not be in range when that lane is inactive, so this is not pointer arithmetic. */
 #define element(p, i) ((void *)((__UINTPTR_TYPE__)(p) + (__UINTPTR_TYPE__)(i) * sizeof *(p)))
-#define prefetch(p, i) __builtin_prefetch(element(p, (i) + 16))
+#ifndef PREFETCH_LOCALITY
+#define PREFETCH_LOCALITY 3
+#endif
+#define prefetch(p, i) __builtin_prefetch(element(p, (i) + 16), 0, PREFETCH_LOCALITY)
 #define consecutive(first) (LANE_NUMBERS + (first))
 
 #ifndef load64
