@@ -35,13 +35,13 @@ def ramp():
 
 
 @pytest.mark.parametrize("options", [{}, EULER, {"population": 3}, {"population": 3, **EULER}])
-def test_new_numbers_and_times_need_no_compiler_and_no_cache(tmp_path_factory, monkeypatch, options):
-    # A GPU stays open from one case to the next, with the folder that it began with.
-    is_on_host, cache = not options, tmp_path_factory.getbasetemp() / "cache"
+def test_new_numbers_and_times_need_no_compiler_and_no_cache(tmp_path, monkeypatch, options):
+    is_on_host, cache = not options, tmp_path / "cache"
     monkeypatch.setenv("BLASTEMA_CACHE", str(cache))
     model, device = blastema.load(RAMP), "cpu" if is_on_host else DEVICE
     model.run([1], set={"cell.current": 1, "cell.V": 0}, device=device, **options)
-    shutil.rmtree(cache)
+    # A GPU stays open from one case to the next, with its first folder and the code that it has loaded.
+    shutil.rmtree(cache, ignore_errors=device.startswith("gpu"))
     monkeypatch.setenv("CC", "no-such-compiler")
     for current, end in [(0, 1), (-3, 2), (0.5, 0.25)]:
         result = model.run([end], set={"cell.current": current, "cell.V": 2}, device=device, **options)
