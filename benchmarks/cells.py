@@ -142,7 +142,7 @@ def main() -> None:
             for work in (Workload(sheet, cells, options.steps) for sheet in (False, True)):
                 path = Path(folder) / f"{len(cases)}.toml"
                 path.write_text(experiment(model, voltage, work))
-                command = [str(options.binary), "run", str(path), "--device", options.device]
+                command = [str(options.binary.resolve()), "run", str(path), "--device", options.device]
                 peers = {name: ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) for name in names}
                 cases.append(Case(model, work, voltage, command, peers))
         compiling = [threads.submit(case.run, f"{mode} --length 0") for case in cases for mode in options.modes]
