@@ -16,7 +16,8 @@ use crate::{DeviceChoice, DeviceRequest, Error, Faults, Listener, STACK_BYTES};
 /// Each is a thread, with a channel to every other.
 pub(crate) const MOST_DEVICES: usize = 256;
 
-/// One device, or a list such as `cpu,gpu:0,1` with one for each of several ranks. After a GPU, a number alone names another.
+/// One device, or a list such as `cpu,gpu:0,1` with one for each of several ranks. After a GPU, a number alone names
+/// another.
 #[derive(Clone, Debug)]
 pub struct Devices(Vec<DeviceChoice>);
 

@@ -101,7 +101,8 @@ impl Job {
         Ok(State::Divided(device, portions))
     }
 
-    /// Writes again the rows from before a checkpoint, and takes the remaining steps. No launch runs past one of `stops`.
+    /// Writes again the rows from before a checkpoint, and takes the remaining steps. No launch runs past one of
+    /// `stops`.
     pub(crate) fn take_steps(
         &self,
         simulation: &mut Simulation,

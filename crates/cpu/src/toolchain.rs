@@ -114,7 +114,8 @@ impl Toolchain {
     }
 }
 
-/// An EPYC steps a tissue of dozens of states up to half as fast again if they are prefetched only into its second cache.
+/// An EPYC steps a tissue of dozens of states up to half as fast again if they are prefetched only into its second
+/// cache.
 fn prefetch_flags() -> &'static [&'static str] {
     // Only AMD's processors have this extension.
     #[cfg(target_arch = "x86_64")]

@@ -61,7 +61,8 @@ impl<'a> Draft<'a> {
     }
 }
 
-/// In which pass through the list each equation can be defined, going from top to bottom. `None` if it depends on a loop.
+/// In which pass through the list each equation can be defined, going from top to bottom. `None` if it depends on a
+/// loop.
 fn passes(equations: &[Equation]) -> Vec<Option<usize>> {
     let places: FxHashMap<&str, usize> = equations.iter().map(|equation| equation.name.as_str()).zip(0..).collect();
     let (mut readers, mut waiting) = (vec![Vec::new(); equations.len()], vec![0; equations.len()]);

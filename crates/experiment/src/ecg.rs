@@ -1,8 +1,8 @@
 //! `[ecg]`: the potential that a tissue makes at points in an endless, even conductor around it.
 //!
-//! It is −∫ D∇V·∇(1/r) over the tissue. Nothing crosses the border, so that is the sum over the cells of their diffusion
-//! term times volume/r. Classes of ever fewer instances add it up through links, in a tree that the cells' indices
-//! fix. So it has the same bits on every device and partition, and is computed only when a row is due.
+//! It is −∫ D∇V·∇(1/r) over the tissue. Nothing crosses the border, so that is the sum over the cells of their
+//! diffusion term times volume/r. Classes of ever fewer instances add it up through links, in a tree that the cells'
+//! indices fix. So it has the same bits on every device and partition, and is computed only when a row is due.
 
 use blastema_diagnostics::Problem;
 use blastema_model::{Class, ClassId, Expr, Feed, Operator, Role, Unit, Variable};

@@ -1,7 +1,8 @@
 //! Classes in which variables [exist only in some instances](blastema_model::Variable::only_in).
 //!
 //! A step's kernel then has a branch for each condition and one for the remaining instances. A branch advances only
-//! what exists in it, and knows how every choice by one of the conditions falls. So a cell pays for its own model alone.
+//! what exists in it, and knows how every choice by one of the conditions falls. So a cell pays for its own model
+//! alone.
 
 use std::collections::BTreeSet;
 

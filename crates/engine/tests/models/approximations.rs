@@ -167,7 +167,8 @@ fn single_precision_keeps_slow_states_and_late_times() {
     }
 }
 
-/// A tissue's gates that close from near 1, and open from 0.49 past a power of two, by a hundredth of a last place in a step.
+/// A tissue's gates that close from near 1, and open from 0.49 past a power of two, by a hundredth of a last place in a
+/// step.
 #[test]
 fn gates_in_float32_neither_stall_nor_drift() {
     let mut cell = Class { grid: Some(Grid { shape: [1; 3] }), ..class(1) };

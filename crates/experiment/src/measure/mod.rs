@@ -1,8 +1,9 @@
 //! `[measure]`: a few numbers for each cell, accumulated on the device by [observing](Variable::observes) variables.
 //!
 //! Observers take a sample before each step, so at the end of a run they lack the last. A result is therefore an
-//! algebraic variable that takes that sample too, unless they looked ahead. Beats share one set of observers, which start afresh at each edge
-//! between windows, and cost one more variable each. The adaptive method has no observers; see [`continuous`].
+//! algebraic variable that takes that sample too, unless they looked ahead. Beats share one set of observers,
+//! which start afresh at each edge between windows, and cost one more variable each. The adaptive method has no
+//! observers; see [`continuous`].
 
 mod continuous;
 mod file;

@@ -170,7 +170,8 @@ impl Op {
         })
     }
 
-    /// What a kernel would compute from float64 operands, with conditions as 1 and 0. `None` unless the operands decide it.
+    /// What a kernel would compute from float64 operands, with conditions as 1 and 0. `None` unless the operands decide
+    /// it.
     pub fn evaluate(self, operands: &[f64]) -> Option<f64> {
         use BinaryOp as B;
         Some(match (self, operands) {
