@@ -42,12 +42,9 @@ pub fn split(bytes: &[u8]) -> Result<(Vec<Heading>, Vec<Row>, u8), Fault> {
 
     let headings = take_header(&mut rows)?;
     rows.retain(|row| !is_comment(row));
-    // A note under a table of numbers.
-    let starts_number = |c: char| c.is_numeric() || "+-.,".contains(c);
-    while headings.len() > 1
-        && rows.first().is_some_and(has_number)
-        && rows.pop_if(|row| row.cells.len() == 1 && !row.cells[0].starts_with(starts_number)).is_some()
-    {}
+    if headings.len() > 1 {
+        drop_notes(&mut rows);
+    }
     if rows.len().saturating_mul(headings.len()) > MOST_CELLS_PER_BYTE * text.len() + FREE_CELLS {
         return Err((
             0,
@@ -137,6 +134,10 @@ fn is_comment(row: &Row) -> bool {
     !(is_error && row.cells.len() > 1 && row.cells[1..].iter().any(|cell| cell.starts_with('#') || looks_numeric(cell)))
 }
 
+fn is_text(cell: &str) -> bool {
+    !is_gap(cell) && !looks_numeric(cell)
+}
+
 fn has_number(row: &Row) -> bool {
     row.cells.iter().any(|cell| looks_numeric(cell))
 }
@@ -176,7 +177,7 @@ fn take_header(rows: &mut Vec<Row>) -> Result<Vec<Heading>, Fault> {
     let plain = candidates.iter().rposition(|row| is_header(row) && !is_comment(row));
     let header = plain.or_else(|| candidates.iter().rposition(is_header)).unwrap_or(0);
     // Where the data have text too, the row taken for the header may be the first of them.
-    let has_text = |row: &Row| row.cells.iter().any(|cell| !is_gap(cell) && !looks_numeric(cell));
+    let has_text = |row: &Row| row.cells.iter().any(|cell| is_text(cell));
     if let [.., above, taken] = &above_numbers[..=header]
         && above.line + 1 == taken.line
         && is_header(above)
@@ -196,6 +197,22 @@ fn take_header(rows: &mut Vec<Row>) -> Result<Vec<Heading>, Fault> {
     }
     rows.drain(..=first + if has_units { text_rows } else { header });
     Ok(headings)
+}
+
+/// Removes the notes under a table of numbers. Where the first column has names, a name alone is a row whose other
+/// values are missing, so there notes begin after a blank line.
+fn drop_notes(rows: &mut Vec<Row>) {
+    let starts_number = |c: char| c.is_numeric() || "+-.,".contains(c);
+    let could_be_note =
+        |row: &Row| matches!(&row.cells[..], [cell] if is_text(cell) && !cell.starts_with(starts_number));
+    let mut end = rows.iter().rposition(|row| !could_be_note(row)).map_or(0, |last| last + 1);
+    if !rows[..end].iter().any(has_number) {
+        return;
+    }
+    if rows[..end].iter().any(|row| is_text(&row.cells[0])) {
+        end = (end..rows.len()).find(|&k| rows[k].line > rows[k - 1].line + 1).unwrap_or(rows.len());
+    }
+    rows.truncate(end);
 }
 
 fn headings_of(row: &Row) -> Vec<Heading> {

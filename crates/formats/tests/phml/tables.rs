@@ -50,6 +50,15 @@ fn a_first_row_without_numbers_is_not_taken_for_the_header() {
 }
 
 #[test]
+fn a_last_row_with_one_cell_is_told_from_a_note() {
+    let last = |text: &str| Text::parse("t.csv".as_ref(), text.as_bytes()).unwrap().rows.pop().unwrap().cells;
+    assert_eq!(last("drug,a,b\nA,1,2\ncontrol,,\n"), ["control", "", ""]);
+    assert_eq!(last("drug,a,b\nA,1,2\ncontrol,,\n,,\nIn nM,,\nFrom lot 7\n"), ["control", "", ""]);
+    assert_eq!(last("a,b\n1,2\nNA,\n"), ["NA", ""]);
+    assert_eq!(last("a,b\n1,2\ninf,\nIn nM,\n"), ["inf", ""]);
+}
+
+#[test]
 fn doubt_and_damage_are_named_with_their_line() {
     for (text, message) in [
         ("time;x\n0;1,234\n1;2\n", "t.csv:2: column `x`: `1,234` is ambiguous"),
