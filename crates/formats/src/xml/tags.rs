@@ -15,18 +15,30 @@ pub fn too_deep() -> String {
 }
 
 /// The offset of the first tag that is over a limit, and which. What is malformed is left to the parser.
-pub fn excess(text: &str) -> Option<(usize, String)> {
-    let (text, mut at) = (text.as_bytes(), 0);
+pub fn excess(source: &str) -> Option<(usize, String)> {
+    let (text, mut at) = (source.as_bytes(), 0);
     // For each open element, the declarations of namespaces on it and around it.
     let mut open: Vec<usize> = Vec::new();
     loop {
         let start = at + memchr(b'<', &text[at..])?;
-        let after = |end: &str| Some(start + memmem::find(&text[start..], end.as_bytes())? + end.len());
+        let after = |from: usize, end: &str| Some(from + memmem::find(&text[from..], end.as_bytes())? + end.len());
         at = match &text[start + 1..] {
-            [b'!', b'-', b'-', ..] => after("-->")?,
-            [b'!', b'[', ..] => after("]]>")?,
-            [b'?', ..] => after("?>")?,
-            [b'!', ..] => start + 1,
+            [b'!', b'-', b'-', ..] => after(start + 4, "-->")?,
+            [b'!', b'[', ..] => after(start + 3, "]]>")?,
+            [b'?', ..] => after(start + 2, "?>")?,
+            [b'!', ..] => {
+                // An entity's quoted text may hold tags, and whatever it leaves open ends with the quote.
+                let mut next = start;
+                loop {
+                    next += text[next..].iter().position(|byte| b">[\"'".contains(byte))? + 1;
+                    let quote @ (b'"' | b'\'') = text[next - 1] else { break next };
+                    let length = memchr(quote, &text[next..])?;
+                    if let Some((offset, message)) = excess(&source[next..next + length]) {
+                        return Some((next + offset, message));
+                    }
+                    next += length + 1;
+                }
+            }
             [b'/', ..] => {
                 open.pop();
                 start + 1
@@ -75,5 +87,14 @@ mod tests {
         let wide = |name: &str, count| format!("<a{}>", format!(" {name}='1'").repeat(count));
         assert!(excess(&wide("b", MAX_ATTRIBUTES + 1)).unwrap().1.contains("attributes"));
         assert!(excess(&wide("xmlns:b", MAX_ATTRIBUTES).repeat(5)).unwrap().1.contains("namespaces"));
+    }
+
+    #[test]
+    fn a_declaration_or_comment_hides_no_later_tag() {
+        let wide = format!("<a{}/>", " b='1'".repeat(MAX_ATTRIBUTES + 1));
+        for before in ["<!DOCTYPE a [<!ENTITY e \"<!--\">]>", "<!--> <x \" -->", "<!DOCTYPE a [<!-- it's -->]>"] {
+            assert_eq!(excess(&format!("{before}{wide}")).unwrap().0, before.len());
+        }
+        assert_eq!(excess(&format!("<!ENTITY e \"{wide}\">")).unwrap().0, 12);
     }
 }
