@@ -66,6 +66,12 @@ def _edges(edges: Any, label: str) -> bytes:
         if array.ndim != 2 or not 2 <= array.shape[1] <= 4:
             wanted = "a row for each edge, with its source, its target, and perhaps its weight and delay"
             raise Error(f"{label}: the array has the shape {list(array.shape)}\n  help: give {wanted}")
+        # As a list of edges, this would end in one of no weight or no delay, and often be valid.
+        if len(array) == array.shape[1] > 2 and not array.diagonal().any():
+            wanted = 'named columns; for a matrix `a`, `dict(zip(["source", "target"], a.nonzero()), weight=a[a != 0])`'
+            raise Error(
+                f"{label}: the array looks like an adjacency matrix, not a list of edges\n  help: give {wanted}"
+            )
         edges = dict(zip(["source", "target", "weight", "delay"], array.T, strict=False))
     return _csv(_columns(edges, label))
 

@@ -131,6 +131,7 @@ def test_edges_come_as_arrays_or_columns(ramp, edges):
         ({"tissue": {**GRID, "shape": [3, 2]}, "set": {"cell.V": numpy.ones((3, 2))}}, r"not \[2, 3\]"),
         ({"population": 2, "network": {"edges": [[0, 1], [1, 2]], "voltage": "cell.V"}}, "`network.edges`, row 1: "),
         ({"population": 2, "network": {"edges": [0, 1], "voltage": "cell.V"}}, "a row for each edge"),
+        ({"population": 3, "network": {"edges": 1 - numpy.eye(3), "voltage": "cell.V"}}, "an adjacency matrix"),
         ({"population": {"table": {"a": [1], "b": [1, 2]}}}, "columns of one length"),
         ({"population": {"table": {"a": [1, numpy.nan]}}, "set": {"cell.k": "row.a"}}, "row 1: .* is missing"),
     ],
