@@ -73,7 +73,7 @@ impl<'b> Writer<'b> {
             visible.extend([b.argument(ty), b.parameter(ordinary(ty, &mut rng)), b.load(input, item)]);
         }
         let counters = [Type::I32, Type::I64].map(|ty| (b.buffer(ty), ty));
-        let locals = Type::ALL.repeat(2).into_iter().map(|ty| (b.local(ty), ty)).collect();
+        let locals = Type::ALL.repeat(3).into_iter().map(|ty| (b.local(ty), ty)).collect();
         Self {
             b,
             rng,
@@ -224,7 +224,9 @@ impl<'b> Writer<'b> {
     }
 
     fn publish(&mut self) {
-        self.visible.extend(self.locals.iter().map(|&(local, _)| self.b.get(local)));
+        // A back end may spoil a local that is not read again, so the third of each type is left out.
+        let published = &self.locals[..2 * Type::ALL.len()];
+        self.visible.extend(published.iter().map(|&(local, _)| self.b.get(local)));
         self.observe(0);
         self.b.store(self.b.buffer(Type::I64), self.b.item(), self.b.get(self.checksum));
     }

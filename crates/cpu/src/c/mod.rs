@@ -6,6 +6,7 @@
 //! defines the lane count and the operations.
 
 mod attempts;
+mod blends;
 mod expression;
 mod regions;
 mod rows;

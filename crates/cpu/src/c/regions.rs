@@ -181,7 +181,7 @@ impl Regions<'_> {
             printer.line(format!("{} l{1} = frame->locals.l{1};", printer.local_type(local), local.0));
         }
         printer.local_variables.clone_from(&busy_locals);
-        printer.block(run, &Mask::of_function(mask.divergent));
+        printer.block(run, &Mask::outermost());
         // Later regions cannot look through these values to their operands.
         for statement in run {
             if let Statement::Let(value, op) = statement {

@@ -5,6 +5,7 @@ use std::fmt::{self, Display, Write};
 
 use blastema_kernel::{AtomicOp, Body, Local, Memory, Op, Scalar, Statement, Type, Value, walk};
 
+use super::blends::Blends;
 use super::expression::{bits, c_type, select};
 use super::rows::Rows;
 use super::shape::{Shape, Shapes};
@@ -21,18 +22,12 @@ const FEWEST_PREFETCHED: usize = 8;
 #[derive(Clone)]
 pub struct Mask {
     name: String,
-    /// Whether some other lanes will go on afterwards, so that their locals must be kept.
-    pub divergent: bool,
 }
 
 impl Mask {
+    /// The mask that a kernel starts with, or that a function is called with.
     pub fn outermost() -> Self {
-        Self::of_function(false)
-    }
-
-    /// The mask that a function is called with.
-    pub fn of_function(divergent: bool) -> Self {
-        Self { name: "active".into(), divergent }
+        Self { name: "active".into() }
     }
 }
 
@@ -56,6 +51,7 @@ pub struct Printer<'a> {
     pub local_variables: BTreeSet<Local>,
     pub text: String,
     pub depth: usize,
+    blends: Blends,
     in_kernel: bool,
     masks: usize,
 }
@@ -81,11 +77,12 @@ pub fn locals_in(block: &[Statement]) -> BTreeSet<Local> {
 impl<'a> Printer<'a> {
     /// Arguments are uniform in a kernel and varying in a function.
     pub fn new(unit: &'a mut Unit, body: &'a Body, arguments: Shape, group_size: Option<u32>) -> Self {
-        let values = body.values.len();
+        let (values, shapes) = (body.values.len(), Shapes::of(body, arguments));
         Self {
             unit,
             body,
-            shapes: Shapes::of(body, arguments),
+            blends: Blends::of(body, &shapes),
+            shapes,
             group_size,
             names: vec![String::new(); values],
             definitions: vec![None; values],
@@ -159,7 +156,7 @@ impl<'a> Printer<'a> {
                 Statement::Set(local, value) => {
                     let (name, shape) = (self.local_name(local), self.shapes.local(local));
                     let mut new = self.shaped(value, shape);
-                    if mask.divergent {
+                    if self.blends.is_needed(statement) {
                         new = select(self.type_of(value), shape, &mask.name, &new, &name);
                     }
                     self.line(format_args!("{name} = {new};"));
@@ -277,7 +274,7 @@ impl<'a> Printer<'a> {
 
     fn new_mask(&mut self, lanes: &str) -> Mask {
         self.masks += 1;
-        let mask = Mask { name: format!("m{}", self.masks), divergent: true };
+        let mask = Mask { name: format!("m{}", self.masks) };
         self.line(format_args!("vbit {mask} = {lanes};"));
         mask
     }
