@@ -58,7 +58,11 @@ INLINE f64 afresh(f64 x) {
   asm volatile("" : "+d"(x));
   return x;
 }
+
+// Nor can it do away with a branch that holds this.
+INLINE void keep_branch() { asm volatile(""); }
 #else
 INLINE i64 item_afresh(u32 threads) { return (i64)blockIdx.x * threads + threadIdx.x; }
 INLINE f64 afresh(f64 x) { return x; }
+INLINE void keep_branch() {}
 #endif

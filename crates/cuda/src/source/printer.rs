@@ -19,6 +19,8 @@ const MAX_LITERALS: usize = 4096;
 const MAX_EARLY_LOADS: usize = 64;
 /// A longer loop gains nothing from unrolling, which costs compile time and instruction cache.
 const MAX_UNROLLED_STATEMENTS: usize = 64;
+/// The compiler turns a branch that only sets locals into selections, which load and store each one that is spilled.
+const MAX_SELECTED_LOCALS: usize = 8;
 
 pub(super) struct Printer<'a> {
     pub body: &'a Body,
@@ -228,7 +230,12 @@ impl<'a> Printer<'a> {
             Statement::Atomic { op, memory, index, value } => self.atomic(*op, *memory, *index, *value),
             Statement::If { condition, then, otherwise } => {
                 let condition = self.value(*condition);
-                self.braced(format!("if ({condition})"), then);
+                self.line(format_args!("if ({condition}) {{"));
+                if then.len() > MAX_SELECTED_LOCALS && then.iter().all(|inner| matches!(inner, Statement::Set(..))) {
+                    self.line("  keep_branch();");
+                }
+                self.block(then);
+                self.line("}");
                 if !otherwise.is_empty() {
                     self.braced("else".into(), otherwise);
                 }
