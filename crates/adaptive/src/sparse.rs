@@ -33,8 +33,8 @@ pub struct Elimination {
     columns: Vec<u32>,
     /// For each unknown, its place in `rows`.
     ranks: Vec<usize>,
-    /// For each entry of the Jacobian, where it is stored; nowhere for a derivative by time.
-    places: Vec<Option<usize>>,
+    /// For each stored entry, the entry of the Jacobian that it starts as, if any.
+    sources: Vec<Option<u32>>,
     /// The multiplications in one factorisation.
     pub operations: usize,
 }
@@ -69,8 +69,12 @@ impl Elimination {
             let stored = &columns[row.lower.start..row.upper.end];
             Some(row.lower.start + stored.partition_point(|&other| ranks[other as usize] < rank))
         };
-        let places = entries.iter().map(place).collect();
-        Self { rows, columns, ranks, places, operations }
+        let mut sources = vec![None; columns.len()];
+        // A derivative by time has no place.
+        for (place, entry) in entries.iter().zip(0..).filter_map(|(at, entry)| Some((place(at)?, entry))) {
+            sources[place] = Some(entry);
+        }
+        Self { rows, columns, ranks, sources, operations }
     }
 
     pub fn stored(&self) -> usize {
@@ -78,16 +82,22 @@ impl Elimination {
     }
 
     /// Leaves L and U in `factors`, with the reciprocals of the pivots. `work` has an entry for each unknown.
-    pub fn factor<T: Entry>(&self, jacobian: &[T], shift: T, zero: T, factors: &mut [T], work: &mut [T]) {
+    /// `jacobian` is asked for each entry as its row comes up.
+    pub fn factor<T: Entry>(
+        &self,
+        mut jacobian: impl FnMut(usize) -> T,
+        shift: T,
+        zero: T,
+        factors: &mut [T],
+        work: &mut [T],
+    ) {
         // The entries are those of J − shift·I, which saves negating each. `solve` makes up for the sign.
-        factors.fill(zero);
-        for (place, &entry) in self.places.iter().zip(jacobian) {
-            place.iter().for_each(|&place| factors[place] = entry);
-        }
         let column = |place: usize| self.columns[place] as usize;
         for row in &self.rows {
             let whole = row.lower.start..row.upper.end;
-            whole.clone().for_each(|place| work[column(place)] = factors[place]);
+            for place in whole.clone() {
+                work[column(place)] = self.sources[place].map_or(zero, |entry| jacobian(entry as usize));
+            }
             work[row.unknown] = work[row.unknown] - shift;
             for place in row.lower.clone() {
                 let pivot = &self.rows[self.ranks[column(place)]];
@@ -173,7 +183,7 @@ mod tests {
         let elimination = Elimination::new(SIZE, &entries);
         let mut factors = vec![0.0; elimination.stored()];
         assert!(factors.len() > SIZE + entries.len());
-        elimination.factor(&jacobian, 4.0, 0.0, &mut factors, &mut [0.0; SIZE]);
+        elimination.factor(|k| jacobian[k], 4.0, 0.0, &mut factors, &mut [0.0; SIZE]);
         elimination.solve(&factors, 0.0, &mut b);
         assert!(b.iter().zip(0..).all(|(x, k)| (x - f64::from(k)).abs() < 1e-12), "{b:?}");
     }

@@ -194,7 +194,18 @@ impl<'b> Cell<'b> {
         state: &dyn Fn(usize) -> Term<'b>,
         released: Option<Term<'b>>,
     ) -> Vec<Term<'b>> {
-        self.system.write(self.b, nodes, &|input| match input {
+        self.evaluating(time, state, released, |value| nodes.iter().copied().map(value).collect())
+    }
+
+    /// The same for nodes that `work` asks for one by one, all in the block that is open now.
+    pub fn evaluating<T>(
+        &self,
+        time: Term<'b>,
+        state: &dyn Fn(usize) -> Term<'b>,
+        released: Option<Term<'b>>,
+        work: impl FnOnce(&mut dyn FnMut(Node) -> Term<'b>) -> T,
+    ) -> T {
+        let read = |input| match input {
             Input::Time => time,
             Input::Released => released.unwrap_or_else(|| self.b.constant(0.0)),
             Input::Value(k) if k < self.system.states => state(k),
@@ -202,7 +213,8 @@ impl<'b> Cell<'b> {
             Input::Mode(k) => self.get(Field::Mode(k)),
             Input::Invariant(k) => self.invariant(k),
             Input::Answer(_) | Input::Cell | Input::Data(_) => unreachable!("a batch has no delays, and has started"),
-        })
+        };
+        work(&mut self.system.writer(self.b, &read))
     }
 
     /// Computes nodes at the cell's own time.

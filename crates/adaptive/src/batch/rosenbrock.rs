@@ -12,7 +12,7 @@
 //! interpolant is nonsense. A seventh solve, of the same form, takes the interpolant's defect `f − y′` inside the step
 //! to an estimate of its error there. The larger of the two errors counts.
 
-use blastema_kernel::{Local, Term};
+use blastema_kernel::{Local, Term, Type};
 
 use super::fields::{Cell, Field, Tolerance, is_finite};
 use crate::sparse::Elimination;
@@ -107,35 +107,8 @@ pub struct Attempt<'b> {
 
 impl<'b> Attempt<'b> {
     pub fn new(cell: &'b Cell<'b>, elimination: &Elimination, step: Term<'b>, tolerance: Tolerance<'b>) -> Self {
-        let (b, system, zero) = (cell.b, cell.system, cell.b.constant(0.0));
-        let (time, starts, per_time) = (cell.get(Field::Time), cell.states(), b.constant(1.0) / step);
-        let released = Some(cell.get(Field::Released));
-
-        let nodes: Vec<_> = system.jacobian.iter().map(|partial| partial.value).collect();
-        let jacobian = cell.evaluate(&nodes, time, &|state| starts[state], released);
-        let jacobian: Vec<_> = jacobian.into_iter().map(|entry| is_finite(entry).select(entry, 0.0)).collect();
-        let mut factors = vec![zero; elimination.stored()];
-        elimination.factor(&jacobian, per_time * (1.0 / GAMMA), zero, &mut factors, &mut vec![zero; starts.len()]);
-
-        let stages: Vec<Solutions> = starts.iter().map(|_| std::array::from_fn(|_| b.local_from(zero))).collect();
-        b.count(0, STAGES as i64 + 1, |stage| {
-            let of_stage = |entry: &dyn Fn(Solve) -> f64| {
-                b.lookup(&std::array::from_fn::<_, 16, _>(|i| entry(Solve::number(i))), stage)
-            };
-            let a: [_; STAGES] = std::array::from_fn(|j| of_stage(&|solve| solve.a[j]));
-            let g: [_; STAGES] = std::array::from_fn(|j| of_stage(&|solve| solve.g[j]) * per_time);
-            let (then, drift) = (of_stage(&|solve| solve.c).fma(step, time), of_stage(&|solve| solve.d) * step);
-            let argument = |state: usize| starts[state] + combine(a, &stages[state]);
-            let mut sides = cell.evaluate(&system.rates, then, &argument, released);
-            sides.iter_mut().zip(&stages).for_each(|(side, stages)| *side = *side + combine(g, stages));
-            for (at, entry) in system.jacobian.iter().zip(&jacobian).filter(|(at, _)| at.column == starts.len()) {
-                sides[at.row] = drift.fma(*entry, sides[at.row]);
-            }
-            elimination.solve(&factors, zero, &mut sides);
-            for i in 0..=STAGES {
-                b.when(stage.equals(i as i64), || stages.iter().zip(&sides).for_each(|(k, side)| b.set(k[i], *side)));
-            }
-        });
+        let (b, zero, starts) = (cell.b, cell.b.constant(0.0), cell.states());
+        let stages = solve_stages(cell, elimination, &starts, step);
 
         let last = A[STAGES - 1].map(|weight| b.constant(weight));
         let changes: Vec<_> = stages.iter().map(|k| combine(last, k) + b.get(k[STAGES - 1])).collect();
@@ -170,6 +143,68 @@ impl<'b> Attempt<'b> {
     pub fn growth(&self) -> Term<'b> {
         (self.error.like(0.8) / self.error.sqrt().sqrt().sqrt()).max(0.2).min(6.0)
     }
+}
+
+/// One loop serves all solves, so that there is one copy of the rates. The result is by state.
+fn solve_stages<'b>(cell: &Cell<'b>, elimination: &Elimination, starts: &[Term<'b>], step: Term<'b>) -> Vec<Solutions> {
+    let (b, system, zero) = (cell.b, cell.system, cell.b.constant(0.0));
+    let (time, per_time) = (cell.get(Field::Time), b.constant(1.0) / step);
+    let released = Some(cell.get(Field::Released));
+
+    // Each entry is computed when the elimination comes to it, so that few wait in memory.
+    let (mut factors, mut by_time) = (vec![zero; elimination.stored()], Vec::new());
+    cell.evaluating(time, &|state| starts[state], released, |value| {
+        let mut entry = |k: usize| {
+            let entry = value(system.jacobian[k].value);
+            is_finite(entry).select(entry, 0.0)
+        };
+        elimination.factor(&mut entry, per_time * (1.0 / GAMMA), zero, &mut factors, &mut vec![zero; starts.len()]);
+        let partials = system.jacobian.iter().enumerate();
+        by_time.extend(partials.filter(|(_, at)| at.column == starts.len()).map(|(k, at)| (at.row, entry(k))));
+    });
+
+    let stages: Vec<Solutions> = starts.iter().map(|_| std::array::from_fn(|_| b.local(Type::F64))).collect();
+    // A solve's arguments, and then its right-hand sides.
+    let work: Vec<_> = starts.iter().map(|_| b.local(Type::F64)).collect();
+    let set_work = |terms: &[Term<'b>]| work.iter().zip(terms).for_each(|(&local, &term)| b.set(local, term));
+    let is_sound = b.local_from(b.constant(true));
+    b.count(0, STAGES as i64 + 1, |stage| {
+        let of_stage = |entry: &dyn Fn(Solve) -> f64| {
+            b.lookup(&std::array::from_fn::<_, 16, _>(|i| entry(Solve::number(i))), stage)
+        };
+        // A large model's stages do not fit in a GPU's registers, and loading them is much of a step. So only those
+        // that have a weight are read, and only one is written.
+        let add_earlier = |weight: &dyn Fn(usize) -> Term<'b>| {
+            for j in 0..STAGES {
+                b.when(stage.gt(j as i64), || {
+                    let weight = weight(j);
+                    work.iter().zip(&stages).for_each(|(&sum, k)| b.set(sum, weight.fma(b.get(k[j]), b.get(sum))));
+                });
+            }
+        };
+        let (then, drift) = (of_stage(&|solve| solve.c).fma(step, time), of_stage(&|solve| solve.d) * step);
+        b.attempt(|| {
+            set_work(starts);
+            add_earlier(&|j| of_stage(&|solve| solve.a[j]));
+            // After a switch, a step is often so much too long that a stage is not finite. That spoils the later ones
+            // through `g`; in the rates it would only send the whole vector or warp down their slow path again.
+            if !system.switches.is_empty() {
+                b.when(!b.get(is_sound), || set_work(starts));
+            }
+            set_work(&cell.evaluate(&system.rates, then, &|state| b.get(work[state]), released));
+        });
+        by_time.iter().for_each(|&(row, entry)| b.set(work[row], drift.fma(entry, b.get(work[row]))));
+        add_earlier(&|j| of_stage(&|solve| solve.g[j]) * per_time);
+        let mut sides: Vec<_> = work.iter().map(|&side| b.get(side)).collect();
+        elimination.solve(&factors, zero, &mut sides);
+        if !system.switches.is_empty() {
+            b.set(is_sound, !cell.any(sides.iter().map(|&side| !is_finite(side))));
+        }
+        for i in 0..=STAGES {
+            b.when(stage.equals(i as i64), || stages.iter().zip(&sides).for_each(|(k, side)| b.set(k[i], *side)));
+        }
+    });
+    stages
 }
 
 fn combine<'b, const N: usize>(weights: [Term<'b>; N], stages: &Solutions) -> Term<'b> {

@@ -15,7 +15,7 @@ struct Waiting {
 pub fn pass<'b>(cell: &Cell<'b>, length: Term<'b>) {
     let (b, system) = (cell.b, cell.system);
     let switches = &system.switches;
-    let nodes: Vec<_> = switches.iter().map(|s| s.result).chain(switches.iter().map(|s| s.guard)).collect();
+    let nodes: Vec<_> = system.results_and_guards().collect();
     let waiting = system.events.iter().map(|event| Waiting {
         ticket: b.local_from(b.constant(f64::INFINITY)),
         values: event.assignments.iter().map(|_| b.local(Type::F64)).collect(),

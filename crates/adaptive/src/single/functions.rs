@@ -86,7 +86,7 @@ pub struct Functions {
 
 impl Functions {
     pub fn of(system: &System) -> Self {
-        let switches = system.switches.iter().map(|s| s.result).chain(system.switches.iter().map(|s| s.guard));
+        let switches = system.results_and_guards();
         let events = system.events.iter().flat_map(|event| {
             let head = [event.trigger, event.delay.unwrap_or(event.trigger), event.priority.unwrap_or(event.trigger)];
             head.into_iter().chain(event.assignments.iter().flat_map(|a| [a.value, a.factor]))

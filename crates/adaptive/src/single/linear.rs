@@ -79,7 +79,9 @@ impl<'a> Iteration<'a> {
     /// A singular matrix gives solutions that are not finite.
     pub fn factor(&mut self, system: &System, jacobian: &[f64], shift: f64) {
         match self {
-            Self::Sparse { elimination, factors, work } => elimination.factor(jacobian, shift, 0.0, factors, work),
+            Self::Sparse { elimination, factors, work } => {
+                elimination.factor(|k| jacobian[k], shift, 0.0, factors, work)
+            }
             Self::Pivoted(matrix) => {
                 let entries = system.jacobian.iter().zip(jacobian).map(|(at, entry)| (at.row, at.column, -entry));
                 let entries = entries.filter(|&(_, column, _)| column < system.unknowns());

@@ -2,8 +2,9 @@
 
 use blastema_adaptive::{Backend, Batch};
 use blastema_cpu::Cpu;
+use blastema_cuda::{Estimate, Gpu};
 use blastema_interpreter::Interpreter;
-use blastema_model::{ColumnId, Event, Expr, Operator};
+use blastema_model::{ColumnId, Event, Expr, Function, Operator};
 
 use crate::smooth::robertson;
 use crate::support::*;
@@ -30,11 +31,16 @@ fn each_neuron_fires_at_its_own_rate() {
 #[test]
 fn a_batch_has_the_same_bits_on_every_device_and_at_every_size() {
     let sweep = robertson(40.0, Expr::Instance * 0.01 + 0.04).every(7.0).cells(37);
-    for case in [neurons(37), sweep] {
-        let [interpreted, compiled] =
-            [case.batch_on(&mut Interpreter::new()), case.batch_on(&mut Cpu::new(Some(2)).unwrap())];
-        assert_eq!((&interpreted.rows, interpreted.outcome.digest), (&compiled.rows, compiled.outcome.digest));
-        assert_eq!(interpreted.outcome.finals, compiled.outcome.finals);
+    // The exponential and the division leave their fast ranges in some cells, and in some stages only.
+    let steep = Operator::Call(Function::Exp).of([v(0) * -40.0 * Expr::Instance]) / (v(0) + 1.0);
+    let fading = Case::lasting(3.0).cells(37).state(0.0, steep + 0.5);
+    for case in [neurons(37), sweep, fading] {
+        let interpreted = case.batch_on(&mut Interpreter::new());
+        let on_gpu = case.batch_on(&mut Gpu::emulated(Estimate::Truncated).unwrap());
+        for compiled in [case.batch_on(&mut Cpu::new(Some(2)).unwrap()), on_gpu] {
+            assert_eq!((&interpreted.rows, interpreted.outcome.digest), (&compiled.rows, compiled.outcome.digest));
+            assert_eq!(interpreted.outcome.finals, compiled.outcome.finals);
+        }
         assert_eq!(interpreted.last(0, 2), case.cells(3).batch_on(&mut Interpreter::new()).last(0, 2));
     }
 }

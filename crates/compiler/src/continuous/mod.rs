@@ -142,6 +142,11 @@ impl Inputs {
 }
 
 impl System {
+    /// What a solver samples to watch the switches: all results, then all guards.
+    pub fn results_and_guards(&self) -> impl Iterator<Item = Node> {
+        self.switches.iter().map(|switch| switch.result).chain(self.switches.iter().map(|switch| switch.guard))
+    }
+
     /// `model` holds `cells` independent copies of one cell, and `probes` are in the first.
     pub fn new(model: &Model, cells: u64, probes: &[Probe], gauges: &[Gauge]) -> Result<Self, Problems> {
         let mut cell = Cell::of(model, cells)?;

@@ -10,10 +10,21 @@ use crate::equations::graph::{Leaf, Op};
 impl System {
     /// Computes nodes in the builder's open block. `read` is asked only for the inputs that they need.
     pub fn write<'b>(&self, b: &'b Builder, nodes: &[Node], read: &dyn Fn(Input) -> Term<'b>) -> Vec<Term<'b>> {
-        Writer { system: self, b, read, at_start: false, known: FxHashMap::default(), learnt: vec![] }.all(nodes)
+        nodes.iter().copied().map(self.writer(b, read)).collect()
     }
 
-    /// The same for starts and invariants. The numbers in them become parameters, so new ones need no recompiling.
+    /// The same for one node at a time. They share their common parts, so the block must stay open.
+    pub fn writer<'a, 'b>(
+        &'a self,
+        b: &'b Builder,
+        read: &'a dyn Fn(Input) -> Term<'b>,
+    ) -> impl FnMut(Node) -> Term<'b> + use<'a, 'b> {
+        let mut writer = Writer { system: self, b, read, at_start: false, known: FxHashMap::default(), learnt: vec![] };
+        move |node| writer.value(node)
+    }
+
+    /// Like [`Self::write`], for starts and invariants. Their numbers become parameters, so new ones need no
+    /// recompiling.
     pub fn write_start<'b>(&self, b: &'b Builder, nodes: &[Node], read: &dyn Fn(Input) -> Term<'b>) -> Vec<Term<'b>> {
         Writer { system: self, b, read, at_start: true, known: FxHashMap::default(), learnt: vec![] }.all(nodes)
     }
