@@ -4,7 +4,7 @@
 niederer  the slab of Niederer et al. (2011) at 0.1 mm and 0.005 ms, against --corners
 measures  what measures add to a step
 memory    the device memory of a very large sheet
-cipa      examples/cipa with 96,000 cells, for a few beats
+cipa      examples/cipa with 96,000 cells; the whole study has --beats 1001
 myokit    APD90 and qNet of sampled members against Myokit, which needs SUNDIALS
 
 --models is a folder with the CellML files of the Chaste project.
@@ -157,11 +157,13 @@ def cipa(bench: Bench) -> None:
     text = cipa_study(bench.folder / "drugs.csv", beats - 1)
     summary, cells = bench.measure(bench.options.models / CIPA, text, *bench.options.with_)
     require(all(cell["apd90"] and cell["qnet"] for cell in cells), "a cell has no result")
-    seconds = summary["stepping_s"]
     print(
-        f"CiPA, {summary['method']}: {len(cells)} cells, set-up {summary['setup_s']:.1f} s, {beats} beats in"
-        f" {seconds:.2f} s; scaled to 1,001 beats, {seconds / beats * 1001 / 60:.0f} minutes"
+        f"CiPA, {summary['method']} on {summary['device']}: {len(cells)} cells, set-up {summary['setup_s']:.1f} s,"
+        f" {beats} beats in {summary['stepping_s']:.2f} s and {summary['steps']} steps"
     )
+    for name in ("apd90", "qnet"):
+        values = [float(cell[name]) for cell in cells]
+        print(f"{name} from {min(values):.6g} to {max(values):.6g}; the first cell has {values[0]!r}")
 
 
 def myokit_beat(path: Path, factors: dict[str, float], stimulus: str, pulse: list[float], prepace: int) -> Any:
