@@ -41,10 +41,10 @@ pub fn split(bytes: &[u8]) -> Result<(Vec<Heading>, Vec<Row>, u8), Fault> {
     }
 
     let headings = take_header(&mut rows)?;
-    rows.retain(|row| !is_comment(row));
     if headings.len() > 1 {
-        drop_notes(&mut rows);
+        rows.truncate(start_of_notes(&rows)?);
     }
+    rows.retain(|row| !is_comment(row));
     if rows.len().saturating_mul(headings.len()) > MOST_CELLS_PER_BYTE * text.len() + FREE_CELLS {
         return Err((
             0,
@@ -199,20 +199,36 @@ fn take_header(rows: &mut Vec<Row>) -> Result<Vec<Heading>, Fault> {
     Ok(headings)
 }
 
-/// Removes the notes under a table of numbers. Where the first column has names, a name alone is a row whose other
-/// values are missing, so there notes begin after a blank line.
-fn drop_notes(rows: &mut Vec<Row>) {
+/// Where the notes under a table of numbers begin. If the first column has names, a name alone is a row whose other
+/// values are missing. There a note has two signs: a blank row above it, and more words than any name.
+fn start_of_notes(rows: &[Row]) -> Result<usize, Fault> {
     let starts_number = |c: char| c.is_numeric() || "+-.,".contains(c);
     let could_be_note =
         |row: &Row| matches!(&row.cells[..], [cell] if is_text(cell) && !cell.starts_with(starts_number));
-    let mut end = rows.iter().rposition(|row| !could_be_note(row)).map_or(0, |last| last + 1);
-    if !rows[..end].iter().any(has_number) {
-        return;
+    let end = rows.iter().rposition(|row| !could_be_note(row) && !is_comment(row)).map_or(0, |last| last + 1);
+    let data = || rows[..end].iter().filter(|row| !is_comment(row));
+    if !data().any(has_number) {
+        return Ok(rows.len());
     }
-    if rows[..end].iter().any(|row| is_text(&row.cells[0])) {
-        end = (end..rows.len()).find(|&k| rows[k].line > rows[k - 1].line + 1).unwrap_or(rows.len());
+    let words = |row: &Row| row.cells[0].split_whitespace().count();
+    let Some(most_words) = data().filter(|row| is_text(&row.cells[0])).map(words).max() else { return Ok(end) };
+    let lines = |row: &Row| 1 + row.cells.iter().flat_map(|cell| cell.matches('\n')).count();
+    let mut is_apart = false;
+    for (k, row) in rows.iter().enumerate().skip(end) {
+        is_apart |= (row.line - rows[k - 1].line) as usize > lines(&rows[k - 1]);
+        match (is_apart, words(row) > most_words) {
+            _ if is_comment(row) => {}
+            // Markdown's fence ends a table that was pasted from there.
+            _ if row.cells[0] == "```" => return Ok(k),
+            (false, false) => {}
+            (true, true) => return Ok(k),
+            _ => {
+                let problem = Problem::new("this could be a note, or a row whose values are all missing");
+                return Err((row.line, problem.help("put `#` before a note, or `NA` in the second cell of a row")));
+            }
+        }
     }
-    rows.truncate(end);
+    Ok(rows.len())
 }
 
 fn headings_of(row: &Row) -> Vec<Heading> {

@@ -54,6 +54,11 @@ fn a_last_row_with_one_cell_is_told_from_a_note() {
     let last = |text: &str| Text::parse("t.csv".as_ref(), text.as_bytes()).unwrap().rows.pop().unwrap().cells;
     assert_eq!(last("drug,a,b\nA,1,2\ncontrol,,\n"), ["control", "", ""]);
     assert_eq!(last("drug,a,b\nA,1,2\ncontrol,,\n,,\nIn nM,,\nFrom lot 7\n"), ["control", "", ""]);
+    assert_eq!(last("drug,a,b\nA,1,2\n# vehicle only\ncontrol,,\n"), ["control", "", ""]);
+    assert_eq!(last("drug,a,b\r\nA,1,\"two\r\nlines\"\r\ncontrol,,\r\n"), ["control", "", ""]);
+    assert_eq!(last("drug,a,b\nA,1,2\n\n# lots\nFrom lot 7\nConfidential\n"), ["A", "1", "2"]);
+    assert_eq!(last("drug,a,b\nA,1,2\n\nno drug,NA,\n"), ["no drug", "NA", ""]);
+    assert_eq!(last("```csv\ndrug,a,b\nA,1,2\nB,3,4\n```\n"), ["B", "3", "4"]);
     assert_eq!(last("a,b\n1,2\nNA,\n"), ["NA", ""]);
     assert_eq!(last("a,b\n1,2\ninf,\nIn nM,\n"), ["inf", ""]);
 }
@@ -74,6 +79,8 @@ fn doubt_and_damage_are_named_with_their_line() {
         ("time,x\nO,1\n1,2\n", "t.csv:2: column `time`: `O` is not a number"),
         ("time,x\n#DIV/0!,1\n1,2\n", "t.csv:2: column `time`: `#DIV/0!` is not a number"),
         ("time,x\n0,1\n#N/A,2\n", "t.csv:3: column `time`: `#N/A` is not a number"),
+        ("drug,a\nA,1\nB,3\nFrom lot 7\n", "t.csv:4: this could be a note, or a row"),
+        ("drug,a\nA,1\n\nB,3\n\ncontrol,\n", "t.csv:6: this could be a note, or a row"),
         ("0,1\n1,2\n", "t.csv:1: the table has no header"),
         ("#\n", "t.csv: the table has no columns"),
         ("\n\n", "t.csv: the file is empty"),
