@@ -26,6 +26,8 @@ pub fn excess(source: &str) -> Option<(usize, String)> {
             [b'!', b'-', b'-', ..] => after(start + 4, "-->")?,
             [b'!', b'[', ..] => after(start + 3, "]]>")?,
             [b'?', ..] => after(start + 2, "?>")?,
+            // The parser heeds no quotes in the other declarations.
+            [b'!', name @ ..] if !name.starts_with(b"ENTITY") && !name.starts_with(b"DOCTYPE") => after(start, ">")?,
             [b'!', ..] => {
                 // An entity's quoted text may hold tags, and whatever it leaves open ends with the quote.
                 let mut next = start;
@@ -92,7 +94,9 @@ mod tests {
     #[test]
     fn a_declaration_or_comment_hides_no_later_tag() {
         let wide = format!("<a{}/>", " b='1'".repeat(MAX_ATTRIBUTES + 1));
-        for before in ["<!DOCTYPE a [<!ENTITY e \"<!--\">]>", "<!--> <x \" -->", "<!DOCTYPE a [<!-- it's -->]>"] {
+        let declarations = ["<!ENTITY e \"<!--\">", "<!-- it's -->", "<!ELEMENT a \">", "<!ATTLIST a [<!-- >"];
+        let types = declarations.map(|declaration| format!("<!DOCTYPE a [{declaration}]>"));
+        for before in types.iter().map(String::as_str).chain(["<!--> <x \" -->"]) {
             assert_eq!(excess(&format!("{before}{wide}")).unwrap().0, before.len());
         }
         assert_eq!(excess(&format!("<!ENTITY e \"{wide}\">")).unwrap().0, 12);
