@@ -8,6 +8,9 @@ use blastema_kernel::{Builder, Local, Memory, Operand, Term, Type};
 use crate::Cause;
 use crate::gauge::SLOTS;
 
+/// A value of [`Field::Refused`]. One more attempt follows, without the Jacobian.
+pub const CORNERED: f64 = 2.0;
+
 /// Each is a column of `F64`s. Truth is 1 or 0.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Field {
@@ -21,7 +24,7 @@ pub enum Field {
     /// Attempts since the run was last seen to advance, and the time then.
     Attempts,
     Milestone,
-    /// Whether the last attempt was refused.
+    /// Whether the last attempt was refused; [`CORNERED`] if no shorter step is left to try.
     Refused,
     /// Whether the last attempt was not finite, so that the next lets the switches follow their operands.
     Released,

@@ -3,7 +3,7 @@
 use blastema_compiler::continuous::{Input, System};
 use blastema_kernel::{AtomicOp, Builder, Kernel, Term, Type};
 
-use super::fields::{Cell, Field, Fields, Status, Tolerance, is_finite};
+use super::fields::{CORNERED, Cell, Field, Fields, Status, Tolerance, is_finite};
 use super::rosenbrock::{Attempt, interpolate};
 use super::{meter, stops, watch};
 use crate::control::*;
@@ -96,10 +96,12 @@ fn try_step<'b>(
     let step = end - time;
     let attempt = Attempt::new(cell, elimination, step, tolerance);
     let (accepted, growth) = (attempt.error.le(1.0), attempt.growth());
-    let next_step = step * cell.get(Field::Refused).equals(0.0).select(growth, growth.min(1.0));
+    let refused_before = cell.get(Field::Refused);
+    let next_step = step * refused_before.equals(0.0).select(growth, growth.min(1.0));
     let smallest = (time * SMALLEST_STEP).max(1e-280);
     cell.set(Field::Step, next_step.max(smallest));
     cell.set(Field::Refused, !accepted);
+    cell.set_if(!accepted & next_step.lt(smallest), Field::Refused, CORNERED);
     cell.set_if(accepted | !is_finite(attempt.error), Field::Released, (!accepted).convert(Type::F64));
 
     b.when(accepted, || {
@@ -123,7 +125,7 @@ fn try_step<'b>(
     let has_advanced = (cell.get(Field::Time) - cell.get(Field::Milestone)).ge(length * STALLED_ADVANCE);
     cell.set(Field::Attempts, has_advanced.select(b.constant(0.0), attempts));
     cell.set_if(has_advanced, Field::Milestone, cell.get(Field::Time));
-    b.rarely(attempts.gt(STALLED_STEPS as f64) | !accepted & next_step.lt(smallest), || {
+    b.rarely(attempts.gt(STALLED_STEPS as f64) | !accepted & refused_before.equals(CORNERED), || {
         let status = is_finite(attempt.error).select(b.constant(Status::StepTooSmall.code()), Status::NotFinite.code());
         let is_endless = cell.is(Status::Stopped) | b.constant(cell.system.states == 0);
         cell.set(Field::Status, is_endless.select(b.constant(Status::Endless.code()), status));

@@ -14,7 +14,7 @@
 
 use blastema_kernel::{Local, Term, Type};
 
-use super::fields::{Cell, Field, Tolerance, is_finite};
+use super::fields::{CORNERED, Cell, Field, Tolerance, is_finite};
 use crate::sparse::Elimination;
 
 const STAGES: usize = 6;
@@ -151,12 +151,14 @@ fn solve_stages<'b>(cell: &Cell<'b>, elimination: &Elimination, starts: &[Term<'
     let (time, per_time) = (cell.get(Field::Time), b.constant(1.0) / step);
     let released = Some(cell.get(Field::Released));
 
+    // The slope of a root next to 0 holds for less than the shortest step. An explicit step gets away from there.
+    let too_steep = cell.get(Field::Refused).equals(CORNERED).select(zero, f64::INFINITY);
     // Each entry is computed when the elimination comes to it, so that few wait in memory.
     let (mut factors, mut by_time) = (vec![zero; elimination.stored()], Vec::new());
     cell.evaluating(time, &|state| starts[state], released, |value| {
         let mut entry = |k: usize| {
             let entry = value(system.jacobian[k].value);
-            is_finite(entry).select(entry, 0.0)
+            entry.abs().lt(too_steep).select(entry, 0.0)
         };
         elimination.factor(&mut entry, per_time * (1.0 / GAMMA), zero, &mut factors, &mut vec![zero; starts.len()]);
         let partials = system.jacobian.iter().enumerate();

@@ -82,3 +82,13 @@ fn pulses_made_of_sigmoids_and_high_powers_are_delivered() {
     let (length, mean) = (10.0 * std::f64::consts::PI, (1..=50).map(|k| 1.0 - 0.5 / f64::from(k)).product::<f64>());
     Case::lasting(length).state(0.0, peaks).ends_with(0, length * mean, 1e-6);
 }
+
+/// A Hill exponent below 1 has no finite slope at 0, where a drug that has washed out nearly is.
+#[test]
+fn a_root_follows_a_state_that_leaps_from_almost_nothing() {
+    for remnant in [0.0, 1e-60, 1e-200] {
+        let infusion = Expr::select(from(1.0), number(1.0), number(0.0));
+        let case = Case::lasting(2.0).state(remnant, infusion).state(1.0, Operator::Sqrt.of([v(0)]));
+        case.ends_with(1, 5.0 / 3.0, 1e-7);
+    }
+}
