@@ -16,6 +16,10 @@ const INTERVALS: f64 = 1000.0;
 /// Beyond this, the times of rows could not be told apart.
 const MOST_ROWS: f64 = 1e12;
 
+/// The solvers divide by tiny parts of the length, and multiply it by their weights.
+const SHORTEST: f64 = 1e-200;
+const LONGEST: f64 = 1e200;
+
 #[derive(Clone, Debug)]
 pub struct AdaptiveTiming {
     pub relative_tolerance: f64,
@@ -59,6 +63,11 @@ impl AdaptiveTiming {
             (None, step) => step,
         };
         let length = length.filter(|length| *length > 0.0).unwrap_or(1.0);
+        if used && !(SHORTEST..=LONGEST).contains(&length) {
+            let message =
+                format!("the method `adaptive` takes a length from {SHORTEST:e} to {LONGEST:e}, not {length:e}");
+            problems.push(Problem::new(message).help("use another unit of time"));
+        }
         let rows_every = every.unwrap_or(length / INTERVALS);
         if length / rows_every > MOST_ROWS {
             problems.push(Problem::new(format!("a row every {rows_every:?} is too many for a length of {length:?}")));

@@ -5,7 +5,7 @@ mod host;
 mod report;
 
 use std::io;
-use std::ops::{Range, RangeInclusive};
+use std::ops::Range;
 use std::time::Instant;
 
 use blastema_adaptive::{Batch, Observer, Outcome, PARTS, Rows, Settings, Single};
@@ -24,9 +24,6 @@ use crate::times::Listed;
 use crate::{DeviceRequest, Error, Event, Faults, Job, Listener, Summary};
 
 const FIXED_STEP: &str = "choose a fixed-step method, such as `--method rush-larsen` with a `--step`";
-
-/// The solvers divide by tiny parts of the length, and multiply it by their weights.
-const LENGTHS: RangeInclusive<f64> = 1e-200..=1e200;
 
 pub(crate) struct Adaptive {
     system: System,
@@ -106,11 +103,6 @@ impl Adaptive {
 
     pub fn run(&self, job: &Job, request: &DeviceRequest, listener: &mut dyn Listener) -> Result<Summary, Error> {
         self.refuse_options(request)?;
-        if let Some(length) = job.study.timing.length.filter(|length| *length != 0.0 && !LENGTHS.contains(length)) {
-            let (least, most) = LENGTHS.into_inner();
-            let message = format!("the method `adaptive` takes a length from {least:e} to {most:e}, not {length:e}");
-            return Err(Problems::from(Problem::new(message).help("use another unit of time")).into());
-        }
         let (began, ranks) = (Instant::now(), &request.cluster.ranks);
         let task = Task { job, system: &self.system, settings: self.settings(job), request };
         if !ranks.is_alone() {

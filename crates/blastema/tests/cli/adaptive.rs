@@ -116,9 +116,9 @@ fn what_it_cannot_honour_is_refused_by_name() {
     ] {
         Folder::new().call(&format!("run ramp.cellml --length 1 {options}")).exits(1).says(phrase);
     }
-    for length in ["5e-299", "1e308"] {
-        let run = format!("run ramp.cellml --length {length} --every {length}");
-        Folder::new().call(&run).exits(1).says("a length from 1e-200 to 1e200");
+    for (command, length) in [("run", "5e-299"), ("run", "1e308"), ("check --method adaptive", "1e308")] {
+        let line = format!("{command} ramp.cellml --length {length} --every {length}");
+        Folder::new().call(&line).exits(1).says("a length from 1e-200 to 1e200");
     }
     let tissue = "[tissue]\nshape = [4]\nspacing = 1\nvoltage = 'cell.V'\ndiffusivity = 0.1\n";
     ramp(tissue, "--method adaptive").exits(1).says("cannot run a tissue");
