@@ -199,5 +199,6 @@ def test_a_server_from_the_package_serves_a_run(ramp, tmp_path):
 def test_nvidias_wheel_is_found_without_any_variable(tmp_path):
     if not any(list(Path(folder).glob("nvidia/cu*/lib/libnvrtc.so*")) for folder in sys.path):
         pytest.skip("it needs the extra cuda13 or cuda12")
-    found = command("devices", "--json", env={"PATH": "/usr/bin", "HOME": str(tmp_path)})
+    bare = {"PATH": "/usr/bin", "HOME": str(tmp_path), "PYTHONPATH": os.environ.get("PYTHONPATH", "")}
+    found = command("devices", "--json", env=bare)
     assert json.loads(found.stdout)["nvrtc"]["usable"]
