@@ -14,7 +14,7 @@ use super::Batch;
 use super::fields::{Field, Status};
 use crate::gauge::{SLOTS, Slot};
 use crate::outcome::digest_of;
-use crate::{Error, Failure, Observer, Outcome, PARTS, Settings};
+use crate::{Cause, Error, Failure, Observer, Outcome, PARTS, Settings};
 
 /// Every kernel takes these buffers, in this order.
 const MEMORY: BufferId = BufferId(0);
@@ -230,16 +230,24 @@ impl<'a> BatchRun<'a> {
             }
         }
         let cells = self.own.cells.clone();
+        // A step's error can be finite although its result overflows, so the kernel may not have noticed.
+        let mut overflows = vec![None; count];
         for value in 0..system.values.len() {
-            let numbers = self.field(Field::Value(value))?.into_iter().zip(cells.clone());
+            let numbers = self.field(Field::Value(value))?;
+            if value < system.states {
+                for (overflow, _) in overflows.iter_mut().zip(&numbers).filter(|(_, number)| !number.is_finite()) {
+                    overflow.get_or_insert(Cause::NotFinite(value));
+                }
+            }
+            let numbers = numbers.into_iter().zip(cells.clone());
             self.own.digest += numbers.map(|(number, cell)| digest_of(value, cell, self.settings.cells, number)).sum();
         }
         let ends =
             self.field(Field::Status)?.into_iter().zip(self.field(Field::Culprit)?).zip(self.field(Field::Time)?);
-        let failure = |(((status, culprit), time), cell)| {
-            Some(Failure { cell, time, cause: Status::cause(status, culprit as usize)? })
+        let failure = |((((status, culprit), time), overflow), cell)| {
+            Some(Failure { cell, time, cause: Status::cause(status, culprit as usize).or(overflow)? })
         };
-        self.own.failures = ends.zip(cells).filter_map(failure).collect();
+        self.own.failures = ends.zip(overflows).zip(cells).filter_map(failure).collect();
         self.own.steps = self.field(Field::Steps)?.iter().map(|&steps| steps as u64).sum();
         self.own.chattered = self.field(Field::Chattered)?.contains(&1.0);
         self.device.finish()?;

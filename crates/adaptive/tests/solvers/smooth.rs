@@ -85,6 +85,16 @@ fn a_blow_up_is_reported_at_its_time() {
 }
 
 #[test]
+fn an_overflow_in_the_last_step_is_reported() {
+    for (start, rate, length) in [(1.79e308, 2e305, 10.0), (1e308, 2e306, 100.0), (0.0, 2e306, 100.0)] {
+        let case = Case::lasting(length).state(1.0, 0.0).state(start, rate);
+        let [single, batch] = case.both().map(|results| results.outcome.failures);
+        assert!(!single.is_empty());
+        assert_eq!(batch.first().map(|failure| failure.cause), Some(Cause::NotFinite(1)), "from {start:e}");
+    }
+}
+
+#[test]
 fn values_that_the_model_makes_infinite_are_output_if_it_says_so() {
     let mut case = Case::lasting(1.0).state(1.0, f64::INFINITY).state(f64::NAN, 1.0).state(1.0, -v(2)).state(0.0, v(1));
     assert_eq!(case.single().outcome.failures[0].cause, Cause::NotFinite(1));
