@@ -80,6 +80,7 @@ fn a_time_course_reports_from_its_own_start() {
 #[test]
 fn changes_edit_the_model() {
     let cell = "<variable id='size' modelReference='m' target=\"//compartment[@id='cell']\"/>";
+    let marked = "<localParameter name='a> xmlns:y ' xmlns:x='x' x:a='1' y:a='1' id='k' value='2'/>";
     let rule =
         "<listOfInitialAssignments><initialAssignment symbol='A'>{k}</initialAssignment></listOfInitialAssignments>";
     for (change, expected) in [
@@ -87,6 +88,8 @@ fn changes_edit_the_model() {
         (format!("<changeAttribute target=\"{SPECIES}/@initialAmount\" newValue='10'/>"), 5.0 / E),
         (format!("<removeXML target=\"{RATE}\"/><changeAttribute target=\"//parameter[1]\" newValue='0'/>"), 3.0),
         (format!("<addXML target='/sbml:sbml/sbml:model'><newXML>{rule}</newXML></addXML>"), 100.0 / E),
+        (format!("<changeAttribute target=\"{SPECIES}/@boundaryCondition\" newValue='true'/>"), 3.0),
+        (format!("<changeXML target=\"{RATE}\"><newXML xmlns:y='y'>{marked}</newXML></changeXML>"), 3.0 / E / E),
         ("<changeXML target='//kineticLaw/math'><newXML>{2}</newXML></changeXML>".to_owned(), 2.0),
         (
             format!(
@@ -178,6 +181,7 @@ fn cellml_variables_are_found_and_changed() {
 #[test]
 fn what_cannot_be_done_is_refused_by_name() {
     let plain = sedml("", TO_1, "");
+    let adding = |element: &str, name: &str| format!("<changeAttribute target=\"{element}/@{name}\" newValue='5'/>");
     let range = "<uniformRange id='i' start='0' end='1' numberOfSteps='9999'/>";
     for (description, phrase) in [
         (plain.replace("KISAO:0000019", "KISAO:0000029"), "s.sedml:4: the algorithm `KISAO:0000029` is not supported"),
@@ -186,6 +190,9 @@ fn what_cannot_be_done_is_refused_by_name() {
         (plain.replace("#original", "#m"), "`m` refers to itself"),
         (plain.replace("@id='A'", "@id='a'"), "did you mean `A`?"),
         (sedml("<removeXML target='//event'/>", TO_1, ""), "the target `//event` is not in the model"),
+        (sedml(&adding(SPECIES, "value"), TO_1, ""), "its value is `@initialConcentration`"),
+        (sedml(&adding(RATE, "size"), TO_1, ""), "`<localParameter>` has no attribute `size`"),
+        (sedml(&adding("//reaction", "reversable"), TO_1, ""), "did you mean `reversible`?"),
         (sedml("", TO_1, &repeated("top", true, range, "", "top")), "`top` refers to itself"),
         (
             sedml("", TO_1, &(repeated("a", true, range, "", "t") + &repeated("top", true, range, "", "a"))),

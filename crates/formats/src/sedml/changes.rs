@@ -18,6 +18,28 @@ const STARTS_OF_SPECIES: [&str; 2] = ["initialAmount", "initialConcentration"];
 const VALUES: [&str; 6] =
     ["value", "size", "stoichiometry", "initial_value", STARTS_OF_SPECIES[0], STARTS_OF_SPECIES[1]];
 
+/// By element, the attributes that a model may leave out and a change may add.
+const OPTIONAL: [(&str, &str); 12] = [
+    ("parameter localParameter", "value units constant"),
+    ("compartment", "size units constant spatialDimensions outside compartmentType"),
+    (
+        "species",
+        "initialAmount initialConcentration substanceUnits spatialSizeUnits hasOnlySubstanceUnits boundaryCondition \
+         constant conversionFactor charge speciesType",
+    ),
+    ("speciesReference", "stoichiometry constant"),
+    ("reaction", "reversible fast compartment"),
+    ("kineticLaw", "timeUnits substanceUnits"),
+    ("event", "useValuesFromTriggerTime timeUnits"),
+    ("model", "substanceUnits timeUnits volumeUnits areaUnits lengthUnits extentUnits conversionFactor"),
+    ("submodel", "timeConversionFactor extentConversionFactor"),
+    ("replacedElement", "conversionFactor"),
+    ("variable", "initial_value interface public_interface private_interface"),
+    ("unit", "prefix exponent scale multiplier offset"),
+];
+/// Any element may have these.
+const LABELS: [&str; 4] = ["id", "name", "metaid", "sboTerm"];
+
 /// Of a model with its changes.
 const MAX_BYTES: usize = 256 << 20;
 /// Any change but a new value has the model parsed again. This bounds the bytes of all those passes.
@@ -93,7 +115,10 @@ impl<'a> Reader<'a, '_> {
         for node in nodes {
             match (kind, target.attribute) {
                 ("changeAttribute" | "computeChange", name) => match name.or_else(|| value_attribute(node)) {
-                    Some(name) => edits.extend(set_attribute(file, node, name, &content)),
+                    Some(name) => {
+                        require_attribute(node, name).map_err(|problem| self.at(change, problem)).ok()?;
+                        edits.extend(set_attribute(file, node, name, &content));
+                    }
                     None => return self.fail(change, format!("the target `{path}` has no value to change")),
                 },
                 ("removeXML", Some(name)) => edits.extend(without_attributes(node, &[name])),
@@ -123,7 +148,7 @@ impl<'a> Reader<'a, '_> {
     /// An element's text, with the prefixes that it inherits declared on it.
     fn portable(&self, element: Node) -> String {
         let text = &self.file.text()[element.range()];
-        let start_tag = &text[..text.find('>').unwrap_or(text.len())];
+        let start_tag = unquoted_start_tag(text);
         let inherited = element.namespaces().filter_map(|namespace| {
             let declaration = format!("xmlns:{}", namespace.name()?);
             let is_own = start_tag.split(['=', ' ', '\t', '\r', '\n']).any(|word| word == declaration);
@@ -162,6 +187,22 @@ fn edited(file: &XmlFile, mut edits: Vec<Edit>) -> Result<XmlFile, Problem> {
     Ok(XmlFile::new(file.path().into(), text + &file.text()[done..]))
 }
 
+/// A model's reader passes over attributes that it does not know, so a misnamed one would change nothing.
+fn require_attribute(node: Node, name: &str) -> Result<(), Problem> {
+    let optional = OPTIONAL.iter().find(|(tags, _)| tags.split(' ').any(|tag| tag == xml::tag(node)));
+    let optional = optional.into_iter().flat_map(|(_, names)| names.split_whitespace());
+    let mut known: Vec<&str> = node.attributes().map(|own| own.name()).chain(optional).collect();
+    known.extend(LABELS);
+    if known.contains(&name) {
+        return Ok(());
+    }
+    let problem = Problem::new(format!("`<{}>` has no attribute `{name}`", xml::tag(node)));
+    Err(match value_attribute(node) {
+        Some(value) => problem.help(format!("its value is `@{value}`")),
+        None => problem.help("`changeXML` can replace the whole element").suggest(name, known),
+    })
+}
+
 /// The attribute that is meant when a target names only its element.
 fn value_attribute(node: Node) -> Option<&'static str> {
     Some(match xml::tag(node) {
@@ -198,6 +239,17 @@ fn append(file: &XmlFile, node: Node, content: &str) -> Edit {
     }
     let closing = start + text.rfind("</").unwrap_or(text.len());
     (closing..closing, content.to_owned())
+}
+
+/// An element's start tag, with a blank for each value.
+fn unquoted_start_tag(mut element: &str) -> String {
+    let mut tag = String::new();
+    while let Some(at) = element.find(['"', '\'', '>']) {
+        tag.extend([&element[..at], " "]);
+        let (mark, rest) = element[at..].split_at(1);
+        element = rest.split_once(mark).filter(|_| mark != ">").map_or("", |(_, after)| after);
+    }
+    tag
 }
 
 /// Of the element whose text this is, with its prefix.
