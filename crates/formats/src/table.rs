@@ -37,6 +37,8 @@ pub struct Row {
     pub line: u32,
     /// Trimmed; one for each heading.
     pub cells: Vec<String>,
+    /// Later than `line` if a quoted cell has line ends.
+    last_line: u32,
 }
 
 /// A text file that is no table, such as a list of names, in any of a table's encodings and with LF for line ends.

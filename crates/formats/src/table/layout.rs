@@ -82,10 +82,12 @@ fn records(text: &str, separator: u8) -> Vec<Row> {
             let cell = cell.trim();
             cell.strip_prefix('"').and_then(|cell| cell.strip_suffix('"')).unwrap_or(cell).trim().to_owned()
         };
+        let mut last_line = line;
+        let cells = cells.inspect(|cell| last_line += cell.matches('\n').count() as u64);
         let mut cells: Vec<String> = cells.map(unquoted).collect();
         while cells.pop_if(|cell| cell.is_empty()).is_some() {}
         let is_directive = cells.len() == 1 && cells[0].to_lowercase().starts_with("sep=");
-        (!cells.is_empty() && !is_directive).then_some(Row { line: line as u32, cells })
+        (!cells.is_empty() && !is_directive).then_some(Row { line: line as u32, cells, last_line: last_line as u32 })
     };
     if separator == b' ' {
         return (1..)
@@ -199,29 +201,30 @@ fn take_header(rows: &mut Vec<Row>) -> Result<Vec<Heading>, Fault> {
     Ok(headings)
 }
 
-/// Where the notes under a table of numbers begin. If the first column has names, a name alone is a row whose other
-/// values are missing. There a note has two signs: a blank row above it, and more words than any name.
+/// Where the notes under a table of numbers begin. A name alone may also be a row whose other values are missing. A note
+/// has two signs: a blank row above it, and more words than any name. Under a first column of numbers, one is enough.
 fn start_of_notes(rows: &[Row]) -> Result<usize, Fault> {
-    let starts_number = |c: char| c.is_numeric() || "+-.,".contains(c);
-    let could_be_note =
-        |row: &Row| matches!(&row.cells[..], [cell] if is_text(cell) && !cell.starts_with(starts_number));
+    let has_names = rows.iter().any(|row| row.cells.len() > 1 && !is_comment(row) && is_text(&row.cells[0]));
+    // A damaged number must stay, to be reported.
+    let is_words = |cell: &str| is_text(cell) && !cell.starts_with(|c: char| c.is_numeric() || "+-.,".contains(c));
+    let could_be_note = |row: &Row| matches!(&row.cells[..], [cell] if has_names || is_words(cell));
     let end = rows.iter().rposition(|row| !could_be_note(row) && !is_comment(row)).map_or(0, |last| last + 1);
     let data = || rows[..end].iter().filter(|row| !is_comment(row));
     if !data().any(has_number) {
         return Ok(rows.len());
     }
     let words = |row: &Row| row.cells[0].split_whitespace().count();
-    let Some(most_words) = data().filter(|row| is_text(&row.cells[0])).map(words).max() else { return Ok(end) };
-    let lines = |row: &Row| 1 + row.cells.iter().flat_map(|cell| cell.matches('\n')).count();
+    let most_words = data().filter(|row| is_text(&row.cells[0])).map(words).max().unwrap_or(1);
     let mut is_apart = false;
     for (k, row) in rows.iter().enumerate().skip(end) {
-        is_apart |= (row.line - rows[k - 1].line) as usize > lines(&rows[k - 1]);
+        is_apart |= row.line > rows[k - 1].last_line + 1;
         match (is_apart, words(row) > most_words) {
             _ if is_comment(row) => {}
             // Markdown's fence ends a table that was pasted from there.
             _ if row.cells[0] == "```" => return Ok(k),
-            (false, false) => {}
+            (false, false) if has_names => {}
             (true, true) => return Ok(k),
+            (true, _) | (_, true) if !has_names => return Ok(k),
             _ => {
                 let problem = Problem::new("this could be a note, or a row whose values are all missing");
                 return Err((row.line, problem.help("put `#` before a note, or `NA` in the second cell of a row")));

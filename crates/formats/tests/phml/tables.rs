@@ -59,6 +59,12 @@ fn a_last_row_with_one_cell_is_told_from_a_note() {
     assert_eq!(last("drug,a,b\nA,1,2\n\n# lots\nFrom lot 7\nConfidential\n"), ["A", "1", "2"]);
     assert_eq!(last("drug,a,b\nA,1,2\n\nno drug,NA,\n"), ["no drug", "NA", ""]);
     assert_eq!(last("```csv\ndrug,a,b\nA,1,2\nB,3,4\n```\n"), ["B", "3", "4"]);
+    for note in ["Notes for this\n1. From lot 7\n2. In nM", "- from lot 7", "From lot 7\n2024-05-01\n7"] {
+        assert_eq!(last(&format!("drug,a\nA,1\n\n{note}\n")), ["A", "1"], "{note}");
+    }
+    assert_eq!(last("drug,a\nA,1\n5-FU,\n"), ["5-FU", ""]);
+    assert_eq!(last("drug,a,b\nA,1,\"see\n\"\ncontrol,,\n"), ["control", "", ""]);
+    assert_eq!(last("a,b\n1,2\n\nEnd\n"), ["1", "2"]);
     assert_eq!(last("a,b\n1,2\nNA,\n"), ["NA", ""]);
     assert_eq!(last("a,b\n1,2\ninf,\nIn nM,\n"), ["inf", ""]);
 }
@@ -81,6 +87,8 @@ fn doubt_and_damage_are_named_with_their_line() {
         ("time,x\n0,1\n#N/A,2\n", "t.csv:3: column `time`: `#N/A` is not a number"),
         ("drug,a\nA,1\nB,3\nFrom lot 7\n", "t.csv:4: this could be a note, or a row"),
         ("drug,a\nA,1\n\nB,3\n\ncontrol,\n", "t.csv:6: this could be a note, or a row"),
+        ("drug,a\n1,1\n2,3\ncontrol,\n", "t.csv:4: this could be a note, or a row"),
+        ("drug,a\nA,\"1\n\"\nvehicle control,\n", "t.csv:4: this could be a note, or a row"),
         ("0,1\n1,2\n", "t.csv:1: the table has no header"),
         ("#\n", "t.csv: the table has no columns"),
         ("\n\n", "t.csv: the file is empty"),
