@@ -84,6 +84,31 @@ fn a_long_array_can_be_taken_apart_element_by_element() {
 }
 
 #[test]
+fn a_matrix_can_be_taken_apart_row_by_row() {
+    let mut quantities = vec![
+        constant("u", &format!("(vector{})", each(256, |k| format!(" {k}")))).sized(256, 1),
+        constant("w", "(outerproduct u (plus u (times 2 u)))").sized(256, 256),
+    ];
+    let diagonal = each(256, |k| format!(" (selector (selector w {0}) {0})", k + 1));
+    quantities.push(variable("y", &format!("(plus{diagonal})")));
+    quantities.push(variable("z", "(scalarproduct (selector w 3) u)"));
+    let folder = with_model(&File::of(&quantities));
+    let run = folder.call("run m.phml --length 0.01 --record m.y --record m.z --device interpreter");
+    let squares = 255.0 * 256.0 * 511.0 / 6.0;
+    assert_eq!([run.column(0)[0], run.column(1)[0]], [3.0 * squares, 6.0 * squares]);
+}
+
+#[test]
+fn what_is_copied_into_every_element_is_counted_first() {
+    let condition = format!("(lt (plus{}) 1)", " time".repeat(58));
+    let matrix = |name: &str, definition: &str| quantity("variable-parameter", name, definition).sized(256, 256);
+    let given = constant("w", "(outerproduct u u)").sized(256, 256);
+    let vector = constant("u", &format!("(vector{})", " 1".repeat(256))).sized(256, 1);
+    let file = File::of(&[vector, given, matrix("y", &cases("y", &[(&*condition, "w"); 5]))]);
+    with_model(&file).call("check m.phml").exits(1).says("arrays expand to over 16777216 terms");
+}
+
+#[test]
 fn files_past_their_size_are_not_read() {
     let folder = Folder::with(RAMP);
     for (name, bytes, limit) in [("e.toml", 33 << 20, "over 32 MiB"), ("ramp.cellml", 3 << 30, "over 2048 MiB")] {

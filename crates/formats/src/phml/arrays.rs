@@ -34,6 +34,11 @@ impl Expansion {
         self.add_terms(array.terms())
     }
 
+    /// For terms that are about to be copied into every element.
+    pub fn add_copies(&mut self, terms: usize, size: Size) -> Result<(), Problem> {
+        if size == Size::SCALAR { Ok(()) } else { self.add_terms(terms.saturating_mul(size.count())) }
+    }
+
     pub fn is_over(&self) -> bool {
         self.0 > MOST_TERMS_IN_ALL
     }
@@ -73,7 +78,7 @@ impl Size {
         }
     }
 
-    fn is_vector(self) -> bool {
+    pub fn is_vector(self) -> bool {
         self.rows.min(self.columns) == 1
     }
 
@@ -133,7 +138,7 @@ impl Array {
         Self::from_fn(Size { rows: self.size.columns, columns: self.size.rows }, |row, column| self.at(column, row))
     }
 
-    fn terms(&self) -> usize {
+    pub fn terms(&self) -> usize {
         self.elements.iter().map(Expr::terms).sum()
     }
 
@@ -277,10 +282,12 @@ fn mismatch(name: &str, operands: &[Array]) -> Problem {
 }
 
 /// Element by element, the value of the first condition that holds.
-pub fn piecewise(pieces: Vec<(Expr, Array)>, otherwise: Array) -> Result<Array, Problem> {
+pub fn piecewise(pieces: Vec<(Expr, Array)>, otherwise: Array, expansion: &mut Expansion) -> Result<Array, Problem> {
     if pieces.is_empty() {
         return Ok(otherwise);
     }
+    let conditions: usize = pieces.iter().map(|(condition, _)| condition.terms()).sum();
+    expansion.add_copies(conditions, otherwise.size)?;
     let mut operands = vec![Vec::new(); otherwise.size.count()];
     for (condition, value) in pieces {
         if !value.size.fits(otherwise.size) {

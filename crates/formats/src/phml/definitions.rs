@@ -88,9 +88,7 @@ impl Reader<'_, '_> {
         for case in xml::children(cases, "case") {
             let Some(definition) = self.scope.report.child(case, "definition") else { continue };
             // Even a faulty case has a value for each element.
-            if self.scope.defined.size != Size::SCALAR {
-                self.scope.report.expansion.add_terms(self.scope.defined.size.count())?;
-            }
+            self.scope.report.expansion.add_copies(1, self.scope.defined.size)?;
             let value = self.definition(definition);
             match find(case, &["condition", "math"]).filter(|math| math.first_element_child().is_some()) {
                 Some(condition) => pieces.push((mathml::read(&mut self.scope, condition), value)),
@@ -100,7 +98,8 @@ impl Reader<'_, '_> {
                 None => default = Some(value),
             }
         }
-        arrays::piecewise(pieces, default.unwrap_or_else(|| self.scope.when_no_case_applies()))
+        let default = default.unwrap_or_else(|| self.scope.when_no_case_applies());
+        arrays::piecewise(pieces, default, &mut self.scope.report.expansion)
     }
 
     fn equation(&mut self, math: Node) -> Result<Array, Problem> {
@@ -124,11 +123,18 @@ impl Reader<'_, '_> {
         let is_square =
             |matrix: &Array| size.fits(Size::vector(matrix.size.rows)) && matrix.size.rows == matrix.size.columns;
         let (value, mass) = match coefficient {
-            Some(scalar) if scalar.size == Size::SCALAR => (arrays::apply("divide", vec![value, scalar])?, None),
+            Some(scalar) if scalar.size == Size::SCALAR => {
+                self.scope.report.expansion.add_copies(scalar.terms(), size)?;
+                (arrays::apply("divide", vec![value, scalar])?, None)
+            }
             Some(matrix) if !is_square(&matrix) => {
                 return Err(Problem::new(format!("{} cannot be the mass matrix of {size}", matrix.size)));
             }
-            mass => (value, mass),
+            Some(matrix) => {
+                self.scope.report.expansion.add(&matrix)?;
+                (value, Some(matrix))
+            }
+            None => (value, None),
         };
         self.masses.push(mass);
         Ok(value)

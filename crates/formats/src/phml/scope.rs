@@ -94,10 +94,10 @@ impl<'s, 'f> Scope<'s, 'f> {
         if let Some(name) = mathml::as_name(node) {
             return Ok(self.block(&name)?.map_or_else(|| Expr::from(f64::NAN).into(), Block::array));
         }
+        if let Some(part) = self.plain_part(node) {
+            return Ok(part.array());
+        }
         if let Some((head, operands)) = mathml::application(node) {
-            if let Some(element) = self.plain_element(&operands).filter(|_| xml::tag(head) == "selector") {
-                return Ok(Expr::from(element).into());
-            }
             let operands = operands.into_iter().map(|operand| self.array(operand)).collect::<Result<_, _>>()?;
             return arrays::apply(xml::tag(head), operands);
         }
@@ -116,13 +116,21 @@ impl<'s, 'f> Scope<'s, 'f> {
         Ok(Array { size, elements })
     }
 
-    /// The variable that numbers select from a named array. Writing the array out for each of its elements would take
-    /// the square of its size.
-    fn plain_element(&self, operands: &[xml::Node]) -> Option<VariableId> {
-        let (array, indices) = operands.split_first()?;
-        let block = self.block(&mathml::as_name(*array)?).ok()??;
+    /// The row or the element that numbers select from a named array. Writing the array out for each of its parts would
+    /// take the square of its size.
+    fn plain_part(&self, node: xml::Node) -> Option<Block> {
+        if let Some(name) = mathml::as_name(node) {
+            return self.block(&name).ok()?;
+        }
+        let (_, operands) = mathml::application(node).filter(|&(head, _)| xml::tag(head) == "selector")?;
+        let (&array, indices) = operands.split_first()?;
         let indices: Vec<f64> = indices.iter().map(|&index| mathml::as_number(index)).collect::<Option<_>>()?;
-        Some(VariableId(block.first.0 + block.size.position(&indices)? as u32))
+        let Block { first, size } = self.plain_part(array)?;
+        let (offset, size) = match indices[..] {
+            [row] if !size.is_vector() => (size.position(&[row, 1.0])?, Size::vector(size.columns)),
+            _ => (size.position(&indices)?, Size::SCALAR),
+        };
+        Some(Block { first: VariableId(first.0 + offset as u32), size })
     }
 
     fn involves_arrays(&self, node: xml::Node) -> bool {
@@ -161,7 +169,7 @@ impl<'s, 'f> Scope<'s, 'f> {
             true => self.when_no_case_applies(),
             false => Array::from_fn(pieces[0].1.size, |_, _| f64::NAN.into()),
         });
-        arrays::piecewise(pieces, otherwise)
+        arrays::piecewise(pieces, otherwise, &mut self.report.expansion)
     }
 
     /// The quantity that a function applies to; `None` for one that has been refused.
