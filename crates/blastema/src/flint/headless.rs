@@ -10,6 +10,7 @@ use blastema_experiment::{Experiment, Given, Interval, Purpose};
 use blastema_formats::table::read_text;
 use blastema_formats::{Catalogue, Loaded};
 use blastema_model::{Method, Settings};
+use rustc_hash::FxHashSet;
 
 use super::columns::{FlintColumn, Wanted, columns};
 use crate::files::{Destination, Taken, file_name};
@@ -47,13 +48,7 @@ impl Headless {
         let mut inputs: Vec<PathBuf> = [&self.model].into_iter().chain(&self.columns).cloned().collect();
         match loaded {
             Some(loaded) => inputs.extend_from_slice(&loaded.files),
-            // A model that does not load cannot list the files that it draws on, but it names them in quotes.
-            None => {
-                let text = self.model.is_file().then(|| read_text(&self.model).ok()).flatten().unwrap_or_default();
-                let name = file_name(path);
-                let is_named = text.split(['"', '\'']).any(|quoted| quoted.rsplit(['/', '\\']).next() == Some(&name));
-                inputs.extend(is_named.then(|| path.to_owned()));
-            }
+            None => inputs.extend(mentions(&self.model, &file_name(path)).then(|| path.to_owned())),
         }
         let (mut taken, errors) = (Taken::by_inputs(&inputs), Destination::new(path)?);
         // What is wrong with the output belongs in this file.
@@ -116,4 +111,24 @@ impl Headless {
         }
         if chosen.is_empty() { Err(none(path, "no line names a column of the model")) } else { Ok(chosen) }
     }
+}
+
+/// A model that does not load cannot list the files that it draws on, but it and its imports name them in quotes.
+fn mentions(model: &Path, name: &str) -> bool {
+    let (mut waiting, mut seen) = (vec![model.to_owned()], FxHashSet::default());
+    while let Some(file) = waiting.pop() {
+        let is_new = file.is_file() && file.canonicalize().is_ok_and(|file| seen.insert(file));
+        let text = is_new.then(|| read_text(&file).ok()).flatten().unwrap_or_default();
+        let pieces = text.split(['"', '\'']);
+        for (before, quoted) in pieces.clone().zip(pieces.skip(1)) {
+            if quoted.rsplit(['/', '\\']).next() == Some(name) {
+                return true;
+            }
+            let attribute = before.trim_end_matches(|c: char| c == '=' || c.is_whitespace());
+            if attribute.ends_with("ref") || attribute.ends_with("source") {
+                waiting.push(file.with_file_name(quoted));
+            }
+        }
+    }
+    false
 }

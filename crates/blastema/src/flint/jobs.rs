@@ -22,7 +22,7 @@ pub fn check_folders(task: &Path, jobs: usize, taken: &Taken) -> Result<(), Prob
     let folders = (0..jobs).map(|job| job_folder(task, job)).filter(|folder| folder.exists());
     let mut files = folders.flat_map(|folder| JOB_FILES.map(|name| folder.join(name)));
     taken.check_future(&job_folder(task, 0).join(JOB_FILES[0]))?;
-    files.try_for_each(|file| taken.check_future(&file))
+    files.try_for_each(|file| taken.check_future(&file).and_then(|()| Destination::new(&file).map(drop)))
 }
 
 /// `job` counts from 0.

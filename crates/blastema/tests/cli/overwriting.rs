@@ -3,6 +3,7 @@
 
 use std::fs;
 use std::io::{BufRead, BufReader};
+use std::os::unix::fs::PermissionsExt;
 use std::process::{Command, Stdio};
 
 use crate::flint::{A, B, line, sweep};
@@ -74,6 +75,33 @@ fn the_error_file_of_headless_spares_what_the_model_draws_on() {
         assert_eq!(folder.read("u.csv"), table);
     }
     folder.call("-headless m.phml out.isd -e ./out.isd.partial").exits(1).says("would overwrite another output");
+}
+
+#[test]
+fn the_error_file_of_headless_spares_an_import_of_an_import() {
+    let (folder, xlink) = (Folder::new(), "xmlns:xlink='http://www.w3.org/1999/xlink'");
+    let model = |content: &str| format!("<model xmlns='http://www.cellml.org/cellml/1.1#' name='m'>{content}</model>");
+    let importing =
+        |file| model(&format!("<import {xlink} xlink:href='{file}'><component name='c' component_ref='c'/></import>"));
+    let faulty = model("<component name='c'><variable name='x' units='bogus'/></component>");
+    folder.write("a.cellml", importing("b.cellml"));
+    folder.write("b.cellml", importing("c.cellml"));
+    folder.write("c.cellml", &faulty);
+    folder.call("-headless a.cellml out.isd -e c.cellml").exits(1).says("would overwrite an input");
+    assert_eq!(folder.read("c.cellml"), faulty);
+    folder.write("c.cellml", importing("a.cellml"));
+    folder.call("-headless a.cellml out.isd -e errors").exits(1);
+    assert!(!folder.read("errors").is_empty());
+}
+
+#[test]
+fn a_sweep_finds_a_protected_job_before_it_replaces_any() {
+    let (folder, job) = (line(), |number| format!("jobs/1/00/00/00/0{number}/out.isd"));
+    sweep(&folder, &[A, B].concat(), "", "--jobs jobs").exits(0);
+    folder.write(&job(1), "earlier");
+    fs::set_permissions(folder.path(&job(2)), fs::Permissions::from_mode(0o444)).unwrap();
+    sweep(&folder, &[A, B].concat(), "", "--jobs jobs").exits(1).says("read-only");
+    assert_eq!(folder.read(&job(1)), "earlier");
 }
 
 #[test]
