@@ -35,14 +35,12 @@ impl Draft<'_> {
             }
             let step = self.constant(class, "clamp.step", timing.step.unwrap_or(1.0));
             let (mut value, mut rate) = (Expr::from(free), self.variable(slot).value.clone());
+            let is_adaptive = timing.method == Method::Adaptive;
+            for (acts, held) in pulses.iter().filter(|_| is_adaptive) {
+                value = first_choice(self.release((class, free), acts, held), held.clone(), value);
+            }
             for (acts, held) in pulses {
-                let mut drawn = (held.clone() - free) / step.clone();
-                if timing.method == Method::Adaptive {
-                    let release = Event::new(format!("the end of a clamp of {name}"), Operator::Not.of([acts.clone()]));
-                    let assignments = vec![EventAssignment::new(free, held.clone())];
-                    self.classes[class.index()].events.push(Event { assignments, ..release });
-                    drawn = 0.0.into();
-                }
+                let drawn = if is_adaptive { 0.0.into() } else { (held.clone() - free) / step.clone() };
                 rate = first_choice(acts.clone(), drawn, rate);
                 value = first_choice(acts, held, value);
             }
@@ -51,5 +49,23 @@ impl Draft<'_> {
             *self.variable_mut(slot) =
                 Variable { unit, location, max_delay, only_in, ..Variable::new(name, Role::Algebraic, value) };
         }
+    }
+
+    /// Adds the event that ends a clamp, and returns whether that is still to come. Measures and triggers look in the
+    /// instant between the clamp and the event, when the hidden state is out of date.
+    fn release(&mut self, slot @ (class, free): Slot, acts: &Expr, held: &Expr) -> Expr {
+        let name = self.variable(slot).name.clone();
+        let awaited = self.add(class, Variable::new("clamp.awaits release", Role::Constant, 0.0.into()));
+        let start = Event {
+            initially_true: false,
+            assignments: vec![EventAssignment::new(awaited, 1.0.into())],
+            ..Event::new(format!("the start of a clamp of {name}"), acts.clone())
+        };
+        let end = Event {
+            assignments: vec![EventAssignment::new(free, held.clone()), EventAssignment::new(awaited, 0.0.into())],
+            ..Event::new(format!("the end of a clamp of {name}"), Operator::Not.of([acts.clone()]))
+        };
+        self.classes[class.index()].events.extend([start, end]);
+        awaited.into()
     }
 }

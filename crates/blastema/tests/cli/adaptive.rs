@@ -134,3 +134,15 @@ fn measures_see_a_narrow_function_of_a_state_within_one_long_step() {
         near(&folder.call("run e.toml --device interpreter --measures -").rows()[0], &[1.0, 30.0]);
     }
 }
+
+#[test]
+fn measures_see_no_dip_where_a_clamp_ends() {
+    let measures = "[measure]\nlast = { final = 'cell.x', to = 0.5 }\ntop = { peak = 'cell.x', from = 0.3 }\n\
+                    rises = { spikes = 'cell.x', threshold = 5 }\n";
+    for (cells, start, repeats) in [(1, 0.25, ""), (2, 0.25, ""), (1, 0.0, ""), (2, 0.0, "period = 0.75")] {
+        let clamp = format!("variable = 'cell.x'\nvalue = 2\nstart = {start}\nduration = '0.5 - {start}'\n{repeats}");
+        let text = POPULATION.replace("size = 4", &format!("size = {cells}\n[[stimulus]]\n{clamp}\n{measures}"));
+        let rows = Folder::with(&text).call("run e.toml --device interpreter --measures -").rows();
+        near(&rows[cells - 1], &[2.0, 2.0, 0.0]);
+    }
+}
