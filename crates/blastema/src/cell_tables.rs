@@ -84,6 +84,8 @@ impl CellValues {
         }
         let mut about = job.about().clone();
         about.run.insert("measures".into(), study.measures.iter().map(|measure| measure.title.as_str()).collect());
+        let axes: Vec<&str> = study.labels.iter().filter(|it| it.is_axis).map(|it| it.title.as_str()).collect();
+        about.run.extend((!axes.is_empty()).then(|| ("axes".into(), axes.into())));
         Table { columns, about }
     }
 

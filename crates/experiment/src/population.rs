@@ -69,6 +69,8 @@ impl Numbers {
 #[derive(Clone, Debug)]
 pub struct Label {
     pub title: String,
+    /// Whether it is an axis of the grid.
+    pub is_axis: bool,
     entries: Entries,
     stride: u64,
 }
@@ -169,10 +171,10 @@ impl Population {
         for (name, law, Numbers { values, unit }) in self.random.iter().rev() {
             let shares = shares(seed.or(self.seed).unwrap_or(0), &name.value, self.size as u32, self.latin);
             let drawn = shares.into_iter().map(|p| law.quantile([values[0], values[1]], p)).collect();
-            members.add_numbers(&name.value, Numbers { values: drawn, unit: unit.clone() }, 1);
+            members.add_numbers(&name.value, Numbers { values: drawn, unit: unit.clone() }, None);
         }
         for (name, numbers) in self.grid.iter().rev() {
-            members.add_numbers(&name.value, numbers.clone(), members.count);
+            members.add_numbers(&name.value, numbers.clone(), Some(members.count));
             members.count = members.count.saturating_mul(numbers.values.len() as u64);
         }
         if let Some((path, table)) = self.table.as_ref().and_then(|path| Some((path, problems.note(read_table(path))?)))
@@ -196,6 +198,7 @@ impl Population {
                 };
                 members.labels.push(Label {
                     title,
+                    is_axis: false,
                     entries: Entries::Texts(table.rows.iter().map(text).collect()),
                     stride,
                 });
@@ -226,9 +229,12 @@ impl Population {
 }
 
 impl Members {
-    fn add_numbers(&mut self, name: &str, Numbers { values, unit }: Numbers, stride: u64) {
+    /// Draws have no `axis_stride`.
+    fn add_numbers(&mut self, name: &str, Numbers { values, unit }: Numbers, axis_stride: Option<u64>) {
+        let stride = axis_stride.unwrap_or(1);
         self.labels.push(Label {
             title: title_with_unit(name, &unit),
+            is_axis: axis_stride.is_some(),
             entries: Entries::Numbers(values.clone()),
             stride,
         });

@@ -25,6 +25,8 @@ pub struct Chart {
     pub legend: String,
     /// A unit is as long on one axis as on the other.
     pub true_to_scale: bool,
+    /// The layers were made without values that a log scale has no place for.
+    pub has_left_out: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -79,7 +81,7 @@ impl Chart {
     /// Whether a log scale leaves out some of the data.
     pub fn hides_points(&self) -> bool {
         let [log_x, log_y] = [&self.x, &self.y].map(|axis| axis.scale == Scale::Log);
-        let mut hides = false;
+        let mut hides = self.has_left_out;
         for layer in self.layers.iter().filter(|layer| !matches!(layer.mark, Mark::Bars(_))) {
             layer.mark.each_point(&mut |[x, y]| hides |= log_x && x <= 0.0 || log_y && y <= 0.0);
         }

@@ -1,5 +1,6 @@
 //! What the columns of a table are: which were measured, and which say what was varied.
 
+use blastema_formats::table::title_with_unit;
 use blastema_results::{Column, Table};
 use rustc_hash::FxHashMap;
 
@@ -26,8 +27,13 @@ impl Roles {
         let others: Vec<_> = all().filter(|place| !["index", "beat", "status"].contains(&name(*place))).collect();
         let is_text = |place: usize| table.columns[place].texts.is_some();
         let every_row: Vec<_> = (0..table.rows()).collect();
-        let is_grid =
-            |place: usize| index.is_some() && !is_text(place) && is_grid_axis(&table.columns[place], &every_row);
+        let axes = table.about.run.get("axes").and_then(|names| names.as_array());
+        let is_grid = |place: usize| {
+            let Column { heading, .. } = &table.columns[place];
+            let title = title_with_unit(&heading.name, &heading.unit);
+            let is_listed = axes.is_some_and(|axes| axes.iter().any(|axis| *axis == title));
+            index.is_some() && !is_text(place) && (is_listed || is_grid_axis(&table.columns[place], &every_row))
+        };
 
         let listed = table.about.run.get("measures").and_then(|names| names.as_array());
         let mut measures: Vec<_> = match listed {

@@ -77,7 +77,8 @@ pub(super) fn histogram(mut x: Axis, counted: &str, groups: &[(String, Vec<f64>)
         mark.in_colour(Colour::of_series(group, groups.len()).faded(0.9)).named(&groups[group].0)
     };
     let layers = straight.iter().enumerate().map(bars).collect();
-    Chart { x, y: Axis::new(counted, "").scaled(Scale::Whole), layers, ..Chart::default() }
+    let has_left_out = log && groups.iter().flat_map(|(_, values)| values).any(|value| *value <= 0.0);
+    Chart { x, y: Axis::new(counted, "").scaled(Scale::Whole), layers, has_left_out, ..Chart::default() }
 }
 
 #[cfg(test)]

@@ -116,3 +116,21 @@ fn a_report_of_a_tissue_has_its_wave() {
         assert!(page.contains("src=\"data:image/gif;base64,R0lGODlh"));
     }
 }
+
+#[test]
+fn a_log_histogram_says_what_it_leaves_out() {
+    let folder = Folder::new();
+    folder.write("t.csv", "index,x\n0,-5\n1,1\n2,10\n");
+    folder.call("plot t.csv --kind histogram --log x -o t.svg").exits(0).says("left out of the log scale");
+}
+
+#[test]
+fn a_grid_is_the_x_axis_in_whatever_order_it_was_written() {
+    let population = "[population]\nsize = 20\ngrid.dose = ['1 nM', '0.5 nM', '2 nM']\n";
+    let folder = Folder::with(&format!("{RAMP}{population}[measure]\nx = {{ final = 'cell.x' }}"));
+    for name in ["m.csv", "m.parquet", "m.zarr"] {
+        folder.call(&format!("run e.toml --device interpreter --measures {name}")).exits(0);
+        folder.call(&format!("plot {name} -o m.svg")).exits(0);
+        assert_shows(&folder.read("m.svg"), &["dose (nM)"]);
+    }
+}
