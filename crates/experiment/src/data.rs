@@ -5,12 +5,12 @@ use std::path::{Path, PathBuf};
 
 use blastema_diagnostics::{Location, Problem, Problems};
 use blastema_formats::table::{Row, Text};
-use blastema_model::{ClassId, ColumnId, Expr, Unit, Variable};
+use blastema_model::{ClassId, ColumnId, Expr, Scale, Unit, Variable};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::amount::scale_of;
 use crate::draft::Draft;
-use crate::{Amount, Given};
+use crate::{Amount, Given, Origin};
 
 const RELATIVE_PATHS: &str = "the path is relative to the experiment file";
 
@@ -115,6 +115,10 @@ fn total_row(table: &Text) -> Option<&Row> {
     (last.cells.iter().any(says_so) && (0..last.cells.len()).any(adds_up)).then_some(last)
 }
 
+fn differ_in_size(a: &Scale, b: &Scale) -> bool {
+    a.convert(1.0, b).is_some_and(|ratio| (ratio - 1.0).abs() > 1e-12)
+}
+
 impl Draft<'_> {
     /// A datum with a unit is converted to `unit`, if that is known.
     pub fn datum(&mut self, class: ClassId, name: &str, unit: Option<&Unit>) -> Result<Expr, Problem> {
@@ -138,9 +142,15 @@ impl Draft<'_> {
     }
 
     /// Columns that are used as written, as in a ratio, must not state one kind of quantity in different units.
-    pub fn check_written_units(&self, class: ClassId, expr: &Expr) -> Result<(), Problem> {
+    /// Returns a warning if one is alone of the result's kind, but not in its `unit`.
+    pub fn check_written_units(
+        &self,
+        class: ClassId,
+        expr: &Expr,
+        unit: Option<&Unit>,
+    ) -> Result<Option<Problem>, Problem> {
         if !self.data.has_units {
-            return Ok(());
+            return Ok(None);
         }
         let (mut pending, mut seen, mut read) = (self.reads(class, expr), FxHashSet::default(), BTreeSet::new());
         while let Some(slot) = pending.pop() {
@@ -154,14 +164,11 @@ impl Draft<'_> {
             }
         }
         // One column stands for all that have its unit.
-        let mut units = FxHashSet::default();
-        let stated = read
-            .into_iter()
-            .map(|place| &self.data.all[place])
-            .filter(|it| !it.unit.is_empty() && units.insert(&it.unit));
+        let (read, mut units) = (read.iter().map(|&place| &self.data.all[place]), FxHashSet::default());
+        let stated = read.clone().filter(|it| !it.unit.is_empty() && units.insert(&it.unit));
         let scaled: Vec<_> = stated.filter_map(|datum| Some((datum, scale_of(&datum.unit).ok()?))).collect();
         for ((a, unit_a), (b, unit_b)) in scaled.iter().flat_map(|a| scaled.iter().map(move |b| (a, b))) {
-            if unit_a.convert(1.0, unit_b).is_some_and(|ratio| (ratio - 1.0).abs() > 1e-12) {
+            if differ_in_size(unit_a, unit_b) {
                 let message = format!(
                     "`{}` is in {} and `{}` in {}, and here neither is converted",
                     a.name, a.unit, b.name, b.unit
@@ -169,7 +176,29 @@ impl Draft<'_> {
                 return Err(Problem::new(message).help("give both columns in one unit"));
             }
         }
-        Ok(())
+        let Some((unit, wanted)) = unit.and_then(|unit| Some((unit, unit.scale.as_ref()?))) else { return Ok(None) };
+        let is_alone = |datum: &Datum| read.clone().filter(|other| other.unit == datum.unit).count() == 1;
+        Ok(scaled.iter().find(|(datum, own)| differ_in_size(own, wanted) && is_alone(datum)).map(|(datum, _)| {
+            Problem::new(format!(
+                "`{}` is in {}, and here it is not converted to {}",
+                datum.name, datum.unit, unit.name
+            ))
+            .help("its numbers are used as written; give the column in the variable's unit")
+        }))
+    }
+
+    /// A population's column that bears a model variable's name looks as if it set that variable.
+    pub fn warn_of_idle_columns(&mut self, origin: &Origin) {
+        let is_row = |key: &&String| key.starts_with("row.");
+        let keys = self.geometry.keys().map(|(_, key)| key).filter(is_row);
+        let read: FxHashSet<&str> = keys.flat_map(|key| [key, key.split(" in ").next().unwrap_or(key)]).collect();
+        for datum in self.data.all.iter().rev().filter(|it| it.values.is_ok() && !read.contains(it.name.as_str())) {
+            if let Some(name) = datum.name.strip_prefix("row.").filter(|name| self.index.get(name).is_some()) {
+                let problem = Problem::new(format!("`{name}` labels the cells, but does not set the model's `{name}`"));
+                let help = format!("to set it, write \"{name}\" = \"`row.{name}`\" under [set]");
+                self.warnings.push(origin.blame(problem.help(help)));
+            }
+        }
     }
 
     /// `values` are for the instances of one cell, or for those of all. Equal ones still make a column, so that
@@ -180,20 +209,25 @@ impl Draft<'_> {
         Expr::Column(ColumnId(columns.len() as u32 - 1))
     }
 
-    /// The value at time 0 in every cell, for a class with one instance in each.
-    pub fn in_each_cell(&self, class: ClassId, expr: &Expr) -> Result<Vec<f64>, Problem> {
+    /// The value at time 0 in an instance, counted through all cells.
+    pub fn by_instance(&self, class: ClassId, expr: &Expr) -> impl FnMut(u64) -> Option<f64> {
         let class = &self.classes[class.index()];
-        if let Some(value) = class.at_start(expr) {
-            return Ok(vec![value; self.cells.count as usize]);
-        }
         let (columns, mut value) = (&class.columns, class.start_values(expr));
-        let values = (0..self.cells.count as usize).map(|cell| {
+        move |instance| {
             value(&|leaf| match *leaf {
-                Expr::Instance => Some(cell as f64),
-                Expr::Column(column) => Some(&columns[column.index()]).map(|values| values[cell % values.len()]),
+                Expr::Instance => Some(instance as f64),
+                Expr::Column(column) => Some(&columns[column.index()]).map(|all| all[instance as usize % all.len()]),
                 _ => None,
             })
-        });
+        }
+    }
+
+    /// The value at time 0 in every cell, for a class with one instance in each.
+    pub fn in_each_cell(&self, class: ClassId, expr: &Expr) -> Result<Vec<f64>, Problem> {
+        if let Some(value) = self.classes[class.index()].at_start(expr) {
+            return Ok(vec![value; self.cells.count as usize]);
+        }
+        let values = (0..self.cells.count).map(self.by_instance(class, expr));
         values.collect::<Option<_>>().ok_or_else(|| {
             Problem::new("this cannot be computed before the run").help("use positions, fields and plain constants")
         })

@@ -28,8 +28,10 @@ impl Draft<'_> {
     /// `None` once the problems have been noted.
     pub fn lower(&mut self, formula: &Given<Formula>, scope: Scope) -> Option<Expr> {
         let result = self.expression(&formula.value, scope);
-        let result = result.and_then(|expr| Ok(self.check_written_units(scope.part.slot.0, &expr).map(|()| expr)?));
-        self.note(&formula.origin, result)
+        let expr = self.note(&formula.origin, result)?;
+        let doubt = self.note(&formula.origin, self.check_written_units(scope.part.slot.0, &expr, scope.unit))?;
+        self.warnings.0.extend(doubt.map(|doubt| formula.origin.blame(doubt)));
+        Some(expr)
     }
 
     fn expression(&mut self, formula: &Formula, scope: Scope) -> Result<Expr, Problems> {

@@ -98,16 +98,18 @@ impl Draft<'_> {
         let period = stimulus.period.as_ref().map(|period| once(period, Some(time_unit)));
         let region = stimulus.region.as_ref().map(|region| once(region, None));
         let step = pacing.timing.step.filter(|_| pacing.timing.method != Method::Adaptive).unwrap_or(0.0);
-        match duration {
-            Some(Expr::Number(..0.0)) => self.problems.push(stimulus.duration.origin.problem("it cannot be negative")),
-            Some(Expr::Number(length)) if length > 0.0 && length < step * (1.0 - 1e-9) => {
-                let message = "the pulse is shorter than a step, so it may be lengthened or missed";
-                self.warnings.push(stimulus.duration.origin.problem(message));
-            }
-            _ => {}
+        if matches!(duration, Some(Expr::Number(length)) if length > 0.0 && length < step * (1.0 - 1e-9)) {
+            let message = "the pulse is shorter than a step, so it may be lengthened or missed";
+            self.warnings.push(stimulus.duration.origin.problem(message));
         }
-        if let (Some(given), Some(Some(Expr::Number(..=0.0)))) = (&stimulus.period, &period) {
-            self.problems.push(given.origin.problem("it must be greater than 0"));
+        let receives = region.clone().unwrap_or(Some(1.0.into()));
+        let mut require = |given: &Given<Formula>, value: &Option<Expr>, rule: &str, holds: fn(f64) -> bool| {
+            let fault = value.as_ref().zip(receives.as_ref()).and_then(|(it, by)| self.fault(class, it, by, holds));
+            self.problems.0.extend(fault.map(|fault| given.origin.problem(format!("{rule}; it is {fault}"))));
+        };
+        require(&stimulus.duration, &duration, "it cannot be negative", |length| length >= 0.0);
+        if let Some((given, period)) = stimulus.period.as_ref().zip(period.as_ref()) {
+            require(given, period, "it must be greater than 0, and finite", |time| time > 0.0 && time.is_finite());
         }
 
         // The clock and the edges are both rounded, so an edge that is meant to lie on a step may lie just after it.
@@ -131,6 +133,24 @@ impl Draft<'_> {
             conditions.push(self.constant(class, format!("{name}.where"), region?));
         }
         Some(Operator::And.of(conditions))
+    }
+
+    /// The first value that breaks a rule in a cell that `receives` it, as far as that can be told before the run.
+    fn fault(&mut self, class: ClassId, value: &Expr, receives: &Expr, holds: fn(f64) -> bool) -> Option<String> {
+        let for_all = self.classes[class.index()].at_start(value);
+        if for_all.is_some_and(holds) {
+            return None;
+        } else if let Expr::Number(number) = value {
+            return Some(number.to_string());
+        }
+        let receives = Operator::And.of(Vec::from_iter(self.inside(class).into_iter().chain([receives.clone()])));
+        let (per_cell, cells) = (self.classes[class.index()].instances, self.cells.count);
+        let (mut value, mut receives) = (self.by_instance(class, value), self.by_instance(class, &receives));
+        let values = (0..cells.saturating_mul(per_cell)).map_while(|instance| Some((instance, value(instance)?)));
+        let mut faults =
+            values.filter(|&(instance, value)| !holds(value) && receives(instance).is_some_and(|it| it != 0.0));
+        let (instance, value) = faults.next()?;
+        Some(if for_all.is_some() { value.to_string() } else { format!("{value} in cell {}", instance / per_cell) })
     }
 
     /// Makes a driven constant algebraic, and with it the model's constants that are computed from it.

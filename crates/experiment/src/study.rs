@@ -171,6 +171,9 @@ impl Experiment {
                 self.network.as_ref().and_then(|network| draft.join(network));
             }
         }
+        if let Layout::Population(population) = &self.layout {
+            draft.warn_of_idle_columns(&population.origin);
+        }
 
         // A formula is lowered once for each class that it serves.
         let (problems, warnings) = (draft.problems.tidied(), draft.warnings.tidied());

@@ -50,7 +50,8 @@ impl Timing {
             (false, _) if !needs_adaptive(model) => Method::Euler,
             _ => Method::Adaptive,
         };
-        let method = options.method.as_ref().map(|given| given.value).or(own.method).unwrap_or(default);
+        let stated = options.method.as_ref().map(|given| given.value).or(own.method);
+        let method = stated.unwrap_or(default);
         let is_adaptive = method == Method::Adaptive;
         for (key, given, own) in [("step", &options.step, own.step), ("length", &options.length, own.length)] {
             if to_run && given.is_none() && own.is_none() && !(is_adaptive && key == "step") {
@@ -62,6 +63,10 @@ impl Timing {
 
         let row_every = match &options.record.interval {
             _ if is_adaptive => None,
+            // A run would be adaptive, with rows at any times.
+            Some(Interval::Time(every)) if stated.is_none() && !coupled => {
+                problems.note(every.positive(unit)).and_then(|_| whole_steps(every, unit, step).ok())
+            }
             Some(Interval::Time(every)) => problems.note(whole_steps(every, unit, step)),
             Some(Interval::Steps(steps)) => Some(steps.get()),
             None => None,

@@ -289,3 +289,35 @@ fn an_edge_lists_rates_are_converted_and_its_spare_columns_named() {
     network("", "source,target,weight (nS)\n0,1,1\n").exits(1).says("n.csv").says("only a rate is converted");
     network("", "source,target,delay (mV)\n0,1,1\n").exits(1).says("n.csv: column `delay`: `mV` cannot be converted");
 }
+
+#[test]
+fn a_computed_period_or_duration_is_checked_in_the_cells_that_get_it() {
+    let pulses = |keys: &str| {
+        let stimulus = format!("[[stimulus]]\nvariable = 'cell.current'\nvalue = 1\nstart = 0\n{keys}");
+        ramp(&format!("[population]\ngrid.hz = [2, 0]\n{stimulus}"), "--record cell.V --device interpreter")
+    };
+    pulses("duration = 0.25\nperiod = '1 - 3'").exits(1).says("greater than 0, and finite; it is -2");
+    pulses("duration = 0.25\nperiod = '1 / row.hz'").exits(1).says("it is inf in cell 1");
+    pulses("duration = 'row.hz - 1'").exits(1).says("cannot be negative; it is -1 in cell 1");
+    assert_eq!(pulses("duration = 0.25\nperiod = '1 / row.hz'\nwhere = 'row.hz > 0'").rows()[4], [1.0, 0.0]);
+}
+
+#[test]
+fn a_column_that_only_seems_to_set_a_variable_gets_a_warning() {
+    let warnings = |table: &str, set: &str| {
+        let folder = with_file(&format!("[population]\ntable = 't.csv'\n[set]\n{set}"), "t.csv", table);
+        folder.call("check e.toml").exits(0).stderr
+    };
+    assert!(warnings("cell.k\n1\n2\n", "").contains("does not set the model's `cell.k`"));
+    assert_eq!(warnings("cell.k (Hz)\n1\n2\n", "'cell.k' = '`row.cell.k`'"), "");
+    let table = "v (mV),w (mV),k\n1,2,3\n";
+    assert!(warnings(table, "'cell.V' = 'row.v * row.k'").contains("`row.v` is in mV, and here it is not converted"));
+    assert_eq!(warnings(table, "'cell.V' = '2 * row.v'") + &warnings(table, "'cell.V' = 'row.v / row.w'"), "");
+}
+
+#[test]
+fn a_check_allows_the_rows_that_the_default_method_would() {
+    let folder = Folder::with("model = 'ramp.cellml'\ntime = { length = 1, step = 0.02 }\nrecord.every = 0.05");
+    folder.call("check e.toml").exits(0);
+    folder.call("check e.toml --method euler").exits(1).says("not a whole number of steps");
+}
