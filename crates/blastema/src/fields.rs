@@ -67,23 +67,43 @@ struct Series {
     background: Background<FrameScribe>,
 }
 
+/// Where an output's frames from before a checkpoint are.
+enum Start {
+    Afresh,
+    InGrowing,
+    InComplete,
+}
+
 impl FieldOutput<'_> {
     fn store(&self, folder: PathBuf) -> Store {
         Store::new(folder, self.format, self.layout.clone())
     }
 
-    /// Makes the folder, or finds the `rows` from before a checkpoint in it.
-    fn prepare(&self, destination: &Destination, rows: u64) -> Result<PathBuf, Problem> {
+    fn rows_before(&self, step: u64) -> u64 {
+        step.checked_sub(self.first).filter(|_| step > 0).map_or(0, |steps| steps / self.stride + 1)
+    }
+
+    /// Touches no file.
+    fn find_start(&self, destination: &Destination, rows: u64) -> Result<Start, Problem> {
         let (store, folder) = (self.store(destination.growing().into()), destination.growing());
-        let prepared = if rows == 0 {
-            destination.clear_folder().and_then(|()| store.create())
+        if rows == 0 {
+            Ok(Start::Afresh)
         } else if store.is_begun_at(folder, rows) {
-            destination.keep_folder().and_then(|()| store.continue_from(rows))
+            Ok(Start::InGrowing)
         } else if store.is_begun_at(&destination.complete, rows) {
-            destination.reopen_folder().and_then(|()| store.continue_from(rows))
+            Ok(Start::InComplete)
         } else {
             let message = format!("the {rows} frames from before the checkpoint are not all in `{}`", folder.display());
-            return Err(Problem::new(message).help("put them back, or delete the checkpoint's folder to start again"));
+            Err(Problem::new(message).help("put them back, or delete the checkpoint's folder to start again"))
+        }
+    }
+
+    fn prepare(&self, destination: &Destination, start: Start, rows: u64) -> Result<PathBuf, Problem> {
+        let (store, folder) = (self.store(destination.growing().into()), destination.growing());
+        let prepared = match start {
+            Start::Afresh => destination.clear_folder().and_then(|()| store.create()),
+            Start::InGrowing => destination.keep_folder().and_then(|()| store.continue_from(rows)),
+            Start::InComplete => destination.reopen_folder().and_then(|()| store.continue_from(rows)),
         };
         prepared.map(|()| folder.into()).map_err(|error| cannot_write(&destination.shown, &error))
     }
@@ -94,10 +114,16 @@ impl Fields {
     pub fn begin(job: &Job, outputs: &[FieldOutput], simulation: &mut Simulation) -> Result<Self, Error> {
         let (ranks, step) = (simulation.ranks().clone(), simulation.step());
         let (mut series, mut routes, mut shelf_values) = (Vec::new(), BTreeMap::new(), 0);
-        for (number, output) in outputs.iter().enumerate() {
-            let rows = step.checked_sub(output.first).filter(|_| step > 0).map_or(0, |steps| steps / output.stride + 1);
+        // A refusal must come before any finished result is reopened.
+        let mut starts = Vec::new();
+        for output in outputs {
             let destination = output.output.and_then(|it| it.destination.as_ref()).filter(|_| ranks.leads());
-            let prepared = destination.map(|destination| output.prepare(destination, rows)).transpose()?;
+            let start = destination.map(|destination| output.find_start(destination, output.rows_before(step)));
+            starts.push(destination.zip(start.transpose()?));
+        }
+        for (number, (output, start)) in outputs.iter().zip(starts).enumerate() {
+            let rows = output.rows_before(step);
+            let prepared = start.map(|(destination, start)| output.prepare(destination, start, rows)).transpose()?;
             let folder = PathBuf::from(ranks.broadcast(|| prepared.unwrap_or_default().into_os_string())?);
             let store = Arc::new(output.store(folder.clone()));
             if !ranks.leads() && !store.is_begun_at(&folder, 0) {

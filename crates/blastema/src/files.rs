@@ -100,7 +100,8 @@ impl Destination {
 
     /// Makes an empty [`Self::growing`] folder.
     pub fn clear_folder(&self) -> io::Result<()> {
-        self.claim.take(self.growing(), |folder| set_aside(folder).and_then(|_| fs::create_dir(folder)))
+        let made = self.claim.take(self.growing(), |folder| set_aside(folder).and_then(|_| fs::create_dir(folder)));
+        made.inspect(|()| self.inherit_permissions())
     }
 
     /// Goes on in the [`Self::growing`] folder of an earlier run.
@@ -140,7 +141,14 @@ impl Destination {
     pub fn create(&self) -> io::Result<File> {
         let Some(partial) = &self.partial else { return File::options().append(true).open(&self.complete) };
         // Truncating would write through a link to some other file.
-        self.claim.take(partial, |partial| remove_if_there(partial).and_then(|()| File::create_new(partial)))
+        let made =
+            self.claim.take(partial, |partial| remove_if_there(partial).and_then(|()| File::create_new(partial)));
+        made.inspect(|_| self.inherit_permissions())
+    }
+
+    /// A private result stays private. Some file systems have no permissions to set.
+    fn inherit_permissions(&self) {
+        _ = fs::metadata(&self.complete).and_then(|earlier| fs::set_permissions(self.growing(), earlier.permissions()));
     }
 
     pub fn finish(&self) -> io::Result<()> {
@@ -188,8 +196,11 @@ fn remove_if_there(file: &Path) -> io::Result<()> {
 /// With links followed, as far as it exists.
 fn resolve(path: &Path) -> io::Result<PathBuf> {
     path.canonicalize().or_else(|error| {
+        // A loop of links is another kind of error, so this ends.
+        let target = fs::read_link(path).ok().filter(|_| error.kind() == ErrorKind::NotFound);
         let name = path.file_name().ok_or(error)?;
-        Ok(Path::new(".").join(path).parent().unwrap_or(path).canonicalize()?.join(name))
+        let folder = Path::new(".").join(path).parent().unwrap_or(path).canonicalize()?;
+        target.map_or_else(|| Ok(folder.join(name)), |target| resolve(&folder.join(target)))
     })
 }
 

@@ -98,6 +98,11 @@ pub fn run_to_files(
         problems.note(Destination::new(path))
     });
     let Some(job) = problems.note(Job::load_for(input, options, purpose, files)) else { return Err(problems.into()) };
+    if measures.is_some() || report.is_some() {
+        // By the end of the run, the inputs may have been edited for the next one.
+        let about = job.about();
+        measures.iter().for_each(|output| _ = problems.note(output.check_sidecar(about)));
+    }
 
     let recordings = &job.study().recordings;
     let mut own_output = |recording: &Recording| {

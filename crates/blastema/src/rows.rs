@@ -9,7 +9,7 @@ use blastema_results::{
     About, Heading, Layout, Medium, RowWriter, Store, Table, frames_folder, is_own_sidecar, sidecar_path, sidecar_text,
 };
 
-use crate::files::{Destination, named_error, output_error};
+use crate::files::{Destination, cannot_write, named_error, output_error};
 use crate::{Error, Output};
 
 /// A result that is yet to be written, with its files checked.
@@ -46,7 +46,19 @@ impl TableOutput {
         Ok(Self { destination: Some(destination), format, titled_units: false })
     }
 
+    /// Another program's description of a CSV file must not give way to ours.
+    pub fn check_sidecar(&self, about: &About) -> Result<(), Problem> {
+        let is_written = self.format == Format::Csv && *about != About::default();
+        let sidecar = self.destination.as_ref().and_then(|file| file.companion.as_deref()).filter(|_| is_written);
+        match sidecar.filter(|it| it.complete.is_file() && !is_own_sidecar(&it.complete)) {
+            Some(foreign) => Err(cannot_write(&foreign.shown, &io::Error::other("it is another program's file"))
+                .help("move it, or choose another name for the output")),
+            None => Ok(()),
+        }
+    }
+
     pub fn check_room(&self, layout: &Layout) -> Result<(), Problem> {
+        self.check_sidecar(&layout.about)?;
         self.format.check_room(layout).map_err(|problem| match &self.destination {
             Some(file) => Problem { message: format!("`{}`: {}", file.shown.display(), problem.message), ..problem },
             None => problem,
@@ -117,6 +129,7 @@ impl TableOutput {
     }
 
     pub fn write_table(&self, table: &Table) -> Result<(), Error> {
+        self.check_sidecar(&table.about)?;
         self.open().and_then(|medium| table.write(self.format, medium)).map_err(|it| output_error(self.blame(it)))?;
         self.finish(&table.headings(), &table.about)
     }

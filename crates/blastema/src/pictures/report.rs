@@ -1,6 +1,5 @@
 //! One HTML page about a run.
 
-use std::fs;
 use std::io::{self, Write};
 use std::path::Path;
 
@@ -13,11 +12,10 @@ use super::roles::Roles;
 use super::statistics::percentiles;
 use super::{Kind, Picture, Plot, tables, traces};
 use crate::files::file_name;
-use crate::job::is_experiment;
 use crate::{Faults, Job, Summary};
 
 const MOST_LISTED: usize = 100;
-const LONGEST_LISTING: u64 = 200_000;
+const LONGEST_LISTING: usize = 200_000;
 
 pub(crate) struct Report<'a> {
     pub input: &'a Path,
@@ -144,12 +142,9 @@ impl Report<'_> {
         listed(page, self.job.inputs(), "files", |page, files| {
             page.paragraph(&files.iter().map(|path| file_name(path)).collect::<Vec<_>>().join(", "));
         });
-        let is_short = fs::metadata(self.input).is_ok_and(|file| file.is_file() && file.len() <= LONGEST_LISTING);
-        if is_experiment(self.input)
-            && is_short
-            && let Ok(text) = fs::read_to_string(self.input)
-        {
-            page.listing(&file_name(self.input), &text);
+        let text = self.job.about().run.get("experiment").and_then(|text| text.as_str());
+        if let Some(text) = text.filter(|text| text.len() <= LONGEST_LISTING) {
+            page.listing(&file_name(self.input), text);
         }
     }
 }

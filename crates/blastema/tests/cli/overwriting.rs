@@ -2,6 +2,7 @@
 #![cfg(unix)]
 
 use std::fs;
+use std::io::Read;
 use std::io::{BufRead, BufReader};
 use std::os::unix::fs::PermissionsExt;
 use std::process::{Command, Stdio};
@@ -175,4 +176,45 @@ fn an_earlier_description_never_outlives_its_rows() {
 #[test]
 fn an_output_that_a_sweep_would_not_write_is_refused() {
     sweep(&line(), &[A, B].concat(), "", "--trace t.json").exits(1).says("not supported in a sweep");
+}
+
+#[test]
+fn the_description_of_another_program_is_kept() {
+    let folder = Folder::with(&format!("{RAMP}[measure]\nx = {{ final = 'cell.x' }}"));
+    folder.write("a.csv-metadata.json", "{}");
+    for option in ["-o", "--measures"] {
+        folder.call(&format!("run e.toml {option} a.csv")).exits(1).says("another program's file");
+    }
+    folder.write("plain.csv", "time,x\n0,1\n");
+    folder.call("convert plain.csv a.csv").exits(0);
+    assert_eq!(folder.read("a.csv-metadata.json"), "{}");
+}
+
+#[test]
+fn an_output_keeps_its_link_and_its_permissions() {
+    let folder = Folder::with(RAMP);
+    fs::create_dir(folder.path("real")).unwrap();
+    for (name, mode) in [("a.csv", 0o600), ("a.zarr", 0o700)] {
+        let (real, run) = (folder.path("real").join(name), format!("run e.toml --device interpreter -o {name}"));
+        std::os::unix::fs::symlink(format!("real/{name}"), folder.path(name)).unwrap();
+        folder.call(&run).exits(0);
+        fs::set_permissions(&real, fs::Permissions::from_mode(mode)).unwrap();
+        folder.call(&run).exits(0);
+        assert!(folder.path(name).is_symlink());
+        assert_eq!(fs::metadata(&real).unwrap().permissions().mode() & 0o777, mode);
+    }
+}
+
+#[test]
+fn results_tell_of_the_experiment_as_it_was_run() {
+    let folder = Folder::with(&format!("{RAMP}[measure]\nx = {{ final = 'cell.x' }} # the first draft"));
+    let command = "run e.toml --length 2e4 --device interpreter -o - --measures m.csv --report r.html";
+    let mut run = folder.command(command).stdout(Stdio::piped()).spawn().unwrap();
+    // The full pipe holds the run up until the edit is made.
+    let mut rows = run.stdout.take().unwrap();
+    rows.read_exact(&mut [0]).unwrap();
+    folder.write("e.toml", format!("{RAMP}# the next one"));
+    std::io::copy(&mut rows, &mut std::io::sink()).unwrap();
+    assert!(run.wait().unwrap().success());
+    assert!(["m.csv-metadata.json", "r.html"].iter().all(|name| folder.read(name).contains("the first draft")));
 }

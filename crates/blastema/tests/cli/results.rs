@@ -138,6 +138,13 @@ fn a_resumed_run_carries_on_in_its_folders() {
     resume("interpreter").exits(0);
     assert!(contents(&folder.path("out")) == clean && folder.summary()["resumed_from"] == 20);
 
+    for name in ["out/a.zarr", "out/b.frames"] {
+        fs::rename(folder.path(name), folder.path("moved")).unwrap();
+        resume("interpreter").exits(1).says("frames from before the checkpoint are not all in");
+        fs::rename(folder.path("moved"), folder.path(name)).unwrap();
+        assert!(contents(&folder.path("out")) == clean, "without {name}");
+    }
+
     // As if it had been killed after step 14, while it wrote the frame of step 16.
     let mut saved = contents(&folder.path("saved")).into_keys();
     fs::remove_file(saved.rfind(|path| path.extension().is_some_and(|end| end == "checkpoint")).unwrap()).unwrap();
@@ -207,7 +214,9 @@ fn names_from_a_model_stay_names() {
 #[test]
 fn only_a_result_is_ever_replaced() {
     let folder = Folder::with(RAMP);
-    for (name, inside) in [("a.zarr", "a.zarr/notes.txt"), ("a.pvd", "a.frames/notes.txt")] {
+    for (name, inside) in
+        [("a.zarr", "a.zarr/notes.txt"), ("a.pvd", "a.frames/notes.txt"), ("c.zarr", "c.zarr/cell.x/notes.txt")]
+    {
         folder.call(&format!("{RUN} -o {name}")).exits(0);
         folder.call(&format!("{RUN} -o {name}")).exits(0);
         folder.call(&format!("convert {name} {name}")).exits(1).says("would overwrite an input");

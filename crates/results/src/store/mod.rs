@@ -127,9 +127,9 @@ impl Store {
             };
             store.as_ref().is_some_and(is_array)
         };
-        let is_own =
-            |entry: io::Result<fs::DirEntry>| entry.is_ok_and(|it| it.file_name().to_str().is_some_and(is_own));
-        fs::read_dir(root).is_ok_and(|mut entries| entries.all(is_own))
+        holds_only(root, |name| {
+            is_own(name) && (!root.join(name).is_dir() || holds_only(&root.join(name), is_of_array))
+        })
     }
 
     pub fn layout(&self) -> &Layout {
@@ -322,6 +322,17 @@ impl Spot {
         file.write_all_at(bytemuck::cast_slice(values), self.offset)?;
         if size_of_val(values) as u64 == self.file_bytes { Ok(()) } else { file.set_len(self.file_bytes) }
     }
+}
+
+fn holds_only(folder: &Path, is_own: impl Fn(&str) -> bool) -> bool {
+    let is_own = |entry: io::Result<fs::DirEntry>| entry.is_ok_and(|it| it.file_name().to_str().is_some_and(&is_own));
+    fs::read_dir(folder).is_ok_and(|mut entries| entries.all(is_own))
+}
+
+/// Whether a file in an array's folder is a chunk or a description.
+fn is_of_array(name: &str) -> bool {
+    let whole = name.strip_suffix(".partial").unwrap_or(name);
+    [".zarray", ".zattrs"].contains(&whole) || name.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.')
 }
 
 /// A reader finds the old text or the new, never a part.
