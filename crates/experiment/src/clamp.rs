@@ -2,13 +2,28 @@
 //!
 //! The state becomes algebraic, so that it has the value exactly and from the first instant. A hidden state stands
 //! in between clamps; during one it is drawn to the value, and so carries on from there. The adaptive method
-//! has no step to draw it by, so there it waits, and an event sets it when the clamp ends.
+//! has no step to draw it by, so there it waits, and an event sets it just before the clamp ends.
 
 use blastema_diagnostics::Problem;
 use blastema_model::{Event, EventAssignment, Expr, Method, Operator, Role, Variable};
 
 use crate::Timing;
 use crate::draft::{Draft, Slot, first_choice};
+
+/// The part of the time by which that event is early: a few hundred roundings. At the end itself the value may already
+/// have jumped, and measures and triggers look before events are executed.
+const LEAD: f64 = 256.0 * f64::EPSILON;
+
+fn about_to_end(acts: &Expr) -> Expr {
+    fn ahead(expr: &Expr) -> Expr {
+        match expr {
+            Expr::Time => Expr::Time * (1.0 + LEAD),
+            Expr::Apply(operator, operands) => Expr::Apply(*operator, operands.iter().map(ahead).collect()),
+            other => other.clone(),
+        }
+    }
+    Operator::Not.of([ahead(acts)])
+}
 
 impl Draft<'_> {
     pub fn check_clamp(&self, slot: Slot, title: &str) -> Result<(), Problem> {
@@ -35,12 +50,14 @@ impl Draft<'_> {
             }
             let step = self.constant(class, "clamp.step", timing.step.unwrap_or(1.0));
             let (mut value, mut rate) = (Expr::from(free), self.variable(slot).value.clone());
-            let is_adaptive = timing.method == Method::Adaptive;
-            for (acts, held) in pulses.iter().filter(|_| is_adaptive) {
-                value = first_choice(self.release((class, free), acts, held), held.clone(), value);
-            }
             for (acts, held) in pulses {
-                let drawn = if is_adaptive { 0.0.into() } else { (held.clone() - free) / step.clone() };
+                let mut drawn = (held.clone() - free) / step.clone();
+                if timing.method == Method::Adaptive {
+                    let release = Event::new(format!("the end of a clamp of {name}"), about_to_end(&acts));
+                    let assignments = vec![EventAssignment::new(free, held.clone())];
+                    self.classes[class.index()].events.push(Event { assignments, ..release });
+                    drawn = 0.0.into();
+                }
                 rate = first_choice(acts.clone(), drawn, rate);
                 value = first_choice(acts, held, value);
             }
@@ -49,23 +66,5 @@ impl Draft<'_> {
             *self.variable_mut(slot) =
                 Variable { unit, location, max_delay, only_in, ..Variable::new(name, Role::Algebraic, value) };
         }
-    }
-
-    /// Adds the event that ends a clamp, and returns whether that is still to come. Measures and triggers look in the
-    /// instant between the clamp and the event, when the hidden state is out of date.
-    fn release(&mut self, slot @ (class, free): Slot, acts: &Expr, held: &Expr) -> Expr {
-        let name = self.variable(slot).name.clone();
-        let awaited = self.add(class, Variable::new("clamp.awaits release", Role::Constant, 0.0.into()));
-        let start = Event {
-            initially_true: false,
-            assignments: vec![EventAssignment::new(awaited, 1.0.into())],
-            ..Event::new(format!("the start of a clamp of {name}"), acts.clone())
-        };
-        let end = Event {
-            assignments: vec![EventAssignment::new(free, held.clone()), EventAssignment::new(awaited, 0.0.into())],
-            ..Event::new(format!("the end of a clamp of {name}"), Operator::Not.of([acts.clone()]))
-        };
-        self.classes[class.index()].events.extend([start, end]);
-        awaited.into()
     }
 }

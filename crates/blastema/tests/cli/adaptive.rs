@@ -146,3 +146,25 @@ fn measures_see_no_dip_where_a_clamp_ends() {
         near(&rows[cells - 1], &[2.0, 2.0, 0.0]);
     }
 }
+
+#[test]
+fn a_clamp_whose_value_jumps_at_its_end_lets_go_of_the_earlier_one() {
+    for (cells, value) in [(1, "'100 * mod(time, 0.5)'"), (2, "'stair'"), (1, "'stair'")] {
+        let clamp = format!("[[stimulus]]\nvariable = 'cell.x'\nvalue = {value}\nstart = 0.1\nduration = 0.4\n");
+        let rest = "[define]\nstair = 'if(time < 0.5, 50, 90)'\n\
+                    [measure]\nlast = { final = 'cell.x' }\ntop = { peak = 'cell.x' }\n";
+        let text = POPULATION.replace("size = 4", &format!("size = {cells}\n{clamp}{rest}"));
+        let rows = Folder::with(&text).call("run e.toml --device interpreter --measures -").rows();
+        near(&rows[cells - 1], &[50.0 * (-0.5_f64).exp(), 50.0]);
+    }
+}
+
+#[test]
+fn clamps_that_follow_each_other_without_a_gap_hold_throughout() {
+    for (cells, period) in [(1, 0.1), (2, 0.1), (1, 0.007), (2, 0.03)] {
+        let clamp = format!("variable = 'cell.x'\nvalue = 2\nstart = 0.1\nduration = {period}\nperiod = {period}");
+        let measure = "[measure]\ntop = { peak = 'cell.x', from = 0.11 }\n";
+        let text = POPULATION.replace("size = 4", &format!("size = {cells}\n[[stimulus]]\n{clamp}\n{measure}"));
+        near(&Folder::with(&text).call("run e.toml --device interpreter --measures -").rows()[cells - 1], &[2.0]);
+    }
+}
