@@ -206,7 +206,9 @@ fn take_header(rows: &mut Vec<Row>) -> Result<Vec<Heading>, Fault> {
 fn start_of_notes(rows: &[Row]) -> Result<usize, Fault> {
     let has_names = rows.iter().any(|row| row.cells.len() > 1 && !is_comment(row) && is_text(&row.cells[0]));
     // A damaged number must stay, to be reported.
-    let is_words = |cell: &str| is_text(cell) && !cell.starts_with(|c: char| c.is_numeric() || "+-.,".contains(c));
+    let starts_number = |cell: &str| cell.starts_with(|c: char| c.is_numeric() || "+-.,".contains(c));
+    let is_sentence = |cell: &str| cell.split(' ').filter(|word| word.starts_with(char::is_alphabetic)).count() > 1;
+    let is_words = |cell: &str| is_text(cell) && (!starts_number(cell) || is_sentence(cell));
     let could_be_note = |row: &Row| matches!(&row.cells[..], [cell] if has_names || is_words(cell));
     let end = rows.iter().rposition(|row| !could_be_note(row) && !is_comment(row)).map_or(0, |last| last + 1);
     let data = || rows[..end].iter().filter(|row| !is_comment(row));

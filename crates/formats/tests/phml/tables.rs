@@ -64,6 +64,7 @@ fn a_last_row_with_one_cell_is_told_from_a_note() {
     }
     assert_eq!(last("drug,a\nA,1\n5-FU,\n"), ["5-FU", ""]);
     assert_eq!(last("drug,a,b\nA,1,\"see\n\"\ncontrol,,\n"), ["control", "", ""]);
+    assert_eq!(last("a,b\n1,2\n\n1 measured in air\n"), ["1", "2"]);
     assert_eq!(last("a,b\n1,2\n\nEnd\n"), ["1", "2"]);
     assert_eq!(last("a,b\n1,2\nNA,\n"), ["NA", ""]);
     assert_eq!(last("a,b\n1,2\ninf,\nIn nM,\n"), ["inf", ""]);
