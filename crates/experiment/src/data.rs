@@ -1,14 +1,12 @@
 //! Numbers that differ from cell to cell and come from outside the equations: `row.NAME` and `field.NAME`.
 
-use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use blastema_diagnostics::{Location, Problem, Problems};
 use blastema_formats::table::{Row, Text};
-use blastema_model::{ClassId, ColumnId, Expr, Scale, Unit, Variable};
+use blastema_model::{ClassId, ColumnId, Expr, Unit};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::amount::scale_of;
 use crate::draft::Draft;
 use crate::{Amount, Given, Origin};
 
@@ -31,7 +29,7 @@ pub(crate) struct Data {
     all: Vec<Datum>,
     /// `None` for a name that several have.
     by_name: FxHashMap<String, Option<usize>>,
-    has_units: bool,
+    pub has_units: bool,
 }
 
 impl Data {
@@ -45,7 +43,7 @@ impl Data {
         self.all.len()
     }
 
-    fn find(&self, name: &str) -> Result<&Datum, Problem> {
+    pub fn find(&self, name: &str) -> Result<&Datum, Problem> {
         match self.by_name.get(name) {
             Some(&Some(place)) => Ok(&self.all[place]),
             Some(None) => Err(Problem::new(format!("several columns are called `{name}`"))),
@@ -115,10 +113,6 @@ fn total_row(table: &Text) -> Option<&Row> {
     (last.cells.iter().any(says_so) && (0..last.cells.len()).any(adds_up)).then_some(last)
 }
 
-fn differ_in_size(a: &Scale, b: &Scale) -> bool {
-    a.convert(1.0, b).is_some_and(|ratio| (ratio - 1.0).abs() > 1e-12)
-}
-
 impl Draft<'_> {
     /// A datum with a unit is converted to `unit`, if that is known.
     pub fn datum(&mut self, class: ClassId, name: &str, unit: Option<&Unit>) -> Result<Expr, Problem> {
@@ -139,52 +133,6 @@ impl Draft<'_> {
         let values = (0..self.cells.count * per_cell).map(of_instance).collect();
         let column = self.column(class, values);
         Ok(self.shared(class, &key, column))
-    }
-
-    /// Columns that are used as written, as in a ratio, must not state one kind of quantity in different units.
-    /// Returns a warning if one is alone of the result's kind, but not in its `unit`.
-    pub fn check_written_units(
-        &self,
-        class: ClassId,
-        expr: &Expr,
-        unit: Option<&Unit>,
-    ) -> Result<Option<Problem>, Problem> {
-        if !self.data.has_units {
-            return Ok(None);
-        }
-        let (mut pending, mut seen, mut read) = (self.reads(class, expr), FxHashSet::default(), BTreeSet::new());
-        while let Some(slot) = pending.pop() {
-            let Variable { name, value, .. } = self.variable(slot);
-            if !seen.insert(slot) {
-                continue;
-            } else if self.defined.get(name).is_some_and(|it| it.places.iter().any(|place| place.slot() == slot)) {
-                pending.extend(self.reads(slot.0, value));
-            } else if slot.0 == class && self.geometry.get(&(class, name.clone())) == Some(&slot.1) {
-                read.extend(self.data.by_name.get(name).copied().flatten());
-            }
-        }
-        // One column stands for all that have its unit.
-        let (read, mut units) = (read.iter().map(|&place| &self.data.all[place]), FxHashSet::default());
-        let stated = read.clone().filter(|it| !it.unit.is_empty() && units.insert(&it.unit));
-        let scaled: Vec<_> = stated.filter_map(|datum| Some((datum, scale_of(&datum.unit).ok()?))).collect();
-        for ((a, unit_a), (b, unit_b)) in scaled.iter().flat_map(|a| scaled.iter().map(move |b| (a, b))) {
-            if differ_in_size(unit_a, unit_b) {
-                let message = format!(
-                    "`{}` is in {} and `{}` in {}, and here neither is converted",
-                    a.name, a.unit, b.name, b.unit
-                );
-                return Err(Problem::new(message).help("give both columns in one unit"));
-            }
-        }
-        let Some((unit, wanted)) = unit.and_then(|unit| Some((unit, unit.scale.as_ref()?))) else { return Ok(None) };
-        let is_alone = |datum: &Datum| read.clone().filter(|other| other.unit == datum.unit).count() == 1;
-        Ok(scaled.iter().find(|(datum, own)| differ_in_size(own, wanted) && is_alone(datum)).map(|(datum, _)| {
-            Problem::new(format!(
-                "`{}` is in {}, and here it is not converted to {}",
-                datum.name, datum.unit, unit.name
-            ))
-            .help("its numbers are used as written; give the column in the variable's unit")
-        }))
     }
 
     /// A population's column that bears a model variable's name looks as if it set that variable.

@@ -38,6 +38,7 @@ mod study;
 mod timing;
 mod tissue;
 mod values;
+mod written_units;
 
 pub use adaptive::{AdaptiveTiming, FINEST_TOLERANCE};
 pub use amount::Amount;

@@ -104,7 +104,7 @@ impl Draft<'_> {
         }
         let receives = region.clone().unwrap_or(Some(1.0.into()));
         let mut require = |given: &Given<Formula>, value: &Option<Expr>, rule: &str, holds: fn(f64) -> bool| {
-            let fault = value.as_ref().zip(receives.as_ref()).and_then(|(it, by)| self.fault(class, it, by, holds));
+            let fault = value.as_ref().zip(receives.as_ref()).and_then(|(it, by)| self.fault(part, it, by, holds));
             self.problems.0.extend(fault.map(|fault| given.origin.problem(format!("{rule}; it is {fault}"))));
         };
         require(&stimulus.duration, &duration, "it cannot be negative", |length| length >= 0.0);
@@ -136,14 +136,17 @@ impl Draft<'_> {
     }
 
     /// The first value that breaks a rule in a cell that `receives` it, as far as that can be told before the run.
-    fn fault(&mut self, class: ClassId, value: &Expr, receives: &Expr, holds: fn(f64) -> bool) -> Option<String> {
+    fn fault(&mut self, part: &Part, value: &Expr, receives: &Expr, holds: fn(f64) -> bool) -> Option<String> {
+        let class = part.slot.0;
         let for_all = self.classes[class.index()].at_start(value);
         if for_all.is_some_and(holds) {
             return None;
         } else if let Expr::Number(number) = value {
             return Some(number.to_string());
         }
-        let receives = Operator::And.of(Vec::from_iter(self.inside(class).into_iter().chain([receives.clone()])));
+        let mut conditions = vec![self.within(part, receives.clone(), 0.0.into())];
+        conditions.extend(self.inside(class).into_iter().chain(self.variable(part.slot).only_in.map(Expr::from)));
+        let receives = Operator::And.of(conditions);
         let (per_cell, cells) = (self.classes[class.index()].instances, self.cells.count);
         let (mut value, mut receives) = (self.by_instance(class, value), self.by_instance(class, &receives));
         let values = (0..cells.saturating_mul(per_cell)).map_while(|instance| Some((instance, value(instance)?)));

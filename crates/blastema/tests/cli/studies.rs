@@ -311,8 +311,13 @@ fn a_column_that_only_seems_to_set_a_variable_gets_a_warning() {
     assert!(warnings("cell.k\n1\n2\n", "").contains("does not set the model's `cell.k`"));
     assert_eq!(warnings("cell.k (Hz)\n1\n2\n", "'cell.k' = '`row.cell.k`'"), "");
     let table = "v (mV),w (mV),k\n1,2,3\n";
-    assert!(warnings(table, "'cell.V' = 'row.v * row.k'").contains("`row.v` is in mV, and here it is not converted"));
-    assert_eq!(warnings(table, "'cell.V' = '2 * row.v'") + &warnings(table, "'cell.V' = 'row.v / row.w'"), "");
+    let of_voltage = |formula| warnings(table, &format!("'cell.V' = '{formula}'\n[define]\nsum = 'row.v + row.w'"));
+    for formula in ["row.v * row.k", "sum * row.k", "sqrt(row.v * row.w)"] {
+        assert!(of_voltage(formula).contains("`row.v` is in mV, and here it is not converted"), "{formula}");
+    }
+    for formula in ["2 * row.v", "row.v / row.w", "if(row.v > 1, 4, default)", "default / (1 + row.v / 50)"] {
+        assert_eq!(of_voltage(formula), "", "{formula}");
+    }
 }
 
 #[test]
@@ -320,4 +325,16 @@ fn a_check_allows_the_rows_that_the_default_method_would() {
     let folder = Folder::with("model = 'ramp.cellml'\ntime = { length = 1, step = 0.02 }\nrecord.every = 0.05");
     folder.call("check e.toml").exits(0);
     folder.call("check e.toml --method euler").exits(1).says("not a whole number of steps");
+}
+
+#[test]
+fn a_period_may_be_anything_in_the_instances_that_a_stimulus_leaves_alone() {
+    let check = |instance: u32| {
+        let ring = example("models/hodgkin_huxley_ring.phml");
+        let pulses = "rate = 10\nstart = 0\nduration = 0.5\nperiod = '40 / stimulus.amplitude'";
+        Folder::with(&format!("model = {ring:?}\n[[stimulus]]\nvariable = 'membrane.V@{instance}'\n{pulses}"))
+            .call("check e.toml")
+    };
+    check(1).exits(0);
+    check(2).exits(1).says("it is inf");
 }
