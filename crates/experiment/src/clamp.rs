@@ -15,14 +15,13 @@ use crate::draft::{Draft, Slot, first_choice};
 const LEAD: f64 = 256.0 * f64::EPSILON;
 
 fn about_to_end(acts: &Expr) -> Expr {
-    fn ahead(expr: &Expr) -> Expr {
-        match expr {
-            Expr::Time => Expr::Time * (1.0 + LEAD),
-            Expr::Apply(operator, operands) => Expr::Apply(*operator, operands.iter().map(ahead).collect()),
-            other => other.clone(),
+    let mut ahead = acts.clone();
+    ahead.edit(&mut |part| {
+        if *part == Expr::Time {
+            *part = Expr::Time * (1.0 + LEAD);
         }
-    }
-    Operator::Not.of([ahead(acts)])
+    });
+    Operator::Not.of([ahead])
 }
 
 impl Draft<'_> {

@@ -29,6 +29,8 @@ pub(crate) struct Data {
     all: Vec<Datum>,
     /// `None` for a name that several have.
     by_name: FxHashMap<String, Option<usize>>,
+    /// The names that formulas have asked for.
+    read: FxHashSet<String>,
     pub has_units: bool,
 }
 
@@ -116,6 +118,7 @@ fn total_row(table: &Text) -> Option<&Row> {
 impl Draft<'_> {
     /// A datum with a unit is converted to `unit`, if that is known.
     pub fn datum(&mut self, class: ClassId, name: &str, unit: Option<&Unit>) -> Result<Expr, Problem> {
+        self.data.read.insert(name.to_owned());
         let datum = self.data.find(name)?;
         let unit = unit.filter(|_| !datum.unit.is_empty());
         let key = unit.map_or(name.to_owned(), |unit| format!("{name} in {}", unit.name));
@@ -137,10 +140,7 @@ impl Draft<'_> {
 
     /// A population's column that bears a model variable's name looks as if it set that variable.
     pub fn warn_of_idle_columns(&mut self, origin: &Origin) {
-        let is_row = |key: &&String| key.starts_with("row.");
-        let keys = self.geometry.keys().map(|(_, key)| key).filter(is_row);
-        let read: FxHashSet<&str> = keys.flat_map(|key| [key, key.split(" in ").next().unwrap_or(key)]).collect();
-        for datum in self.data.all.iter().rev().filter(|it| it.values.is_ok() && !read.contains(it.name.as_str())) {
+        for datum in self.data.all.iter().rev().filter(|it| it.values.is_ok() && !self.data.read.contains(&it.name)) {
             if let Some(name) = datum.name.strip_prefix("row.").filter(|name| self.index.get(name).is_some()) {
                 let problem = Problem::new(format!("`{name}` labels the cells, but does not set the model's `{name}`"));
                 let help = format!("to set it, write \"{name}\" = \"`row.{name}`\" under [set]");

@@ -171,10 +171,10 @@ impl Population {
         for (name, law, Numbers { values, unit }) in self.random.iter().rev() {
             let shares = shares(seed.or(self.seed).unwrap_or(0), &name.value, self.size as u32, self.latin);
             let drawn = shares.into_iter().map(|p| law.quantile([values[0], values[1]], p)).collect();
-            members.add_numbers(&name.value, Numbers { values: drawn, unit: unit.clone() }, None);
+            members.add_numbers(&name.value, Numbers { values: drawn, unit: unit.clone() }, 1, false);
         }
         for (name, numbers) in self.grid.iter().rev() {
-            members.add_numbers(&name.value, numbers.clone(), Some(members.count));
+            members.add_numbers(&name.value, numbers.clone(), members.count, true);
             members.count = members.count.saturating_mul(numbers.values.len() as u64);
         }
         if let Some((path, table)) = self.table.as_ref().and_then(|path| Some((path, problems.note(read_table(path))?)))
@@ -229,12 +229,10 @@ impl Population {
 }
 
 impl Members {
-    /// Draws have no `axis_stride`.
-    fn add_numbers(&mut self, name: &str, Numbers { values, unit }: Numbers, axis_stride: Option<u64>) {
-        let stride = axis_stride.unwrap_or(1);
+    fn add_numbers(&mut self, name: &str, Numbers { values, unit }: Numbers, stride: u64, is_axis: bool) {
         self.labels.push(Label {
             title: title_with_unit(name, &unit),
-            is_axis: axis_stride.is_some(),
+            is_axis,
             entries: Entries::Numbers(values.clone()),
             stride,
         });

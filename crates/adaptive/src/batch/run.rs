@@ -1,5 +1,6 @@
 //! One rank's cells of a batch, on a device.
 
+use std::collections::BTreeMap;
 use std::iter::Peekable;
 use std::ops::Range;
 
@@ -231,23 +232,25 @@ impl<'a> BatchRun<'a> {
         }
         let cells = self.own.cells.clone();
         // A step's error can be finite although its result overflows, so the kernel may not have noticed.
-        let mut overflows = vec![None; count];
+        let mut overflows = BTreeMap::new();
         for value in 0..system.values.len() {
             let numbers = self.field(Field::Value(value))?;
-            if value < system.states {
-                for (overflow, _) in overflows.iter_mut().zip(&numbers).filter(|(_, number)| !number.is_finite()) {
-                    overflow.get_or_insert(Cause::NotFinite(value));
-                }
+            let numbers = numbers.iter().copied().zip(cells.clone());
+            for (_, cell) in numbers.clone().filter(|(number, _)| value < system.states && !number.is_finite()) {
+                overflows.entry(cell).or_insert(Cause::NotFinite(value));
             }
-            let numbers = numbers.into_iter().zip(cells.clone());
             self.own.digest += numbers.map(|(number, cell)| digest_of(value, cell, self.settings.cells, number)).sum();
         }
         let ends =
             self.field(Field::Status)?.into_iter().zip(self.field(Field::Culprit)?).zip(self.field(Field::Time)?);
-        let failure = |((((status, culprit), time), overflow), cell)| {
-            Some(Failure { cell, time, cause: Status::cause(status, culprit as usize).or(overflow)? })
+        let failure = |(((status, culprit), time), cell)| {
+            Some(Failure {
+                cell,
+                time,
+                cause: Status::cause(status, culprit as usize).or(overflows.get(&cell).copied())?,
+            })
         };
-        self.own.failures = ends.zip(overflows).zip(cells).filter_map(failure).collect();
+        self.own.failures = ends.zip(cells).filter_map(failure).collect();
         self.own.steps = self.field(Field::Steps)?.iter().map(|&steps| steps as u64).sum();
         self.own.chattered = self.field(Field::Chattered)?.contains(&1.0);
         self.device.finish()?;

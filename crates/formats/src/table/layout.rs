@@ -201,8 +201,9 @@ fn take_header(rows: &mut Vec<Row>) -> Result<Vec<Heading>, Fault> {
     Ok(headings)
 }
 
-/// Where the notes under a table of numbers begin. A name alone may also be a row whose other values are missing. A note
-/// has two signs: a blank row above it, and more words than any name. Under a first column of numbers, one is enough.
+/// Where the notes under a table of numbers begin. A name alone may also be a row whose other values are missing. A
+/// note has two signs: a blank row above it, and more words than any name. Under a first column of numbers, one is
+/// enough.
 fn start_of_notes(rows: &[Row]) -> Result<usize, Fault> {
     let has_names = rows.iter().any(|row| row.cells.len() > 1 && !is_comment(row) && is_text(&row.cells[0]));
     // A damaged number must stay, to be reported.
